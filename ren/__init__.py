@@ -1,0 +1,2 @@
+from ren.errors import Error, InputError
+from ren.explicit import Explicit
