@@ -1,6 +1,6 @@
 """The explicit form: affine maps and pointwise functions, as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,3 +89,21 @@ class Explicit:
     C1, D12, bv, D11 = (_block("v", column) for column in "xu1w")
     A, B2, bx, B1 = (_block("x", column) for column in "xu1w")
     C2, D22, by, D21 = (_block("y", column) for column in "xu1w")
+
+    def at_rest(self) -> "Explicit":
+        """The same system in deviations from its equilibrium under u = 0.
+
+        From x = 0, zero input then gives zero output: exactly if all neurons clip, and to
+        round-off if some are tanh, since those keep their resting value. Raises `ren.Error` if the
+        system does not settle.
+        """
+        from ren.equilibrium import equilibrium
+
+        v, w = equilibrium(self)
+        clips, kept = ~self.tanh, np.where(self.tanh, w, 0.0)
+        weights = self.weights.copy()
+        bias = weights[:, self.columns["1"]]
+        bias[:] = 0.0 - self.weights[:, self.columns["w"]] @ kept
+        # A clip that rests beyond a limit keeps its distance from that limit.
+        bias[self.rows["v"]] += v - w * clips
+        return replace(self, weights=weights, low=self.low - w * clips, high=self.high - w * clips)

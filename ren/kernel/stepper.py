@@ -1,0 +1,50 @@
+"""One instance of an explicit form, advanced a sample at a time."""
+
+from typing import Any
+
+import numpy as np
+from numba import typeof
+from numpy.typing import ArrayLike
+
+from ren.errors import InputError
+from ren.explicit import Array, Explicit
+from ren.kernel import sweeps, tables
+
+
+class Stepper:
+    """A running system in float64, starting from x = 0.
+
+    `signals` is the work array [x, u, 1, w]. Its x and u parts may be written in place. After a
+    step it holds the new state, beside the input and the neurons of the step just taken.
+    """
+
+    def __init__(self, explicit: Explicit) -> None:
+        none = np.zeros(0, np.intp)
+        nodes, terms, _ = tables.by_row(explicit, none, none, np.float64)
+        work = np.zeros(explicit.weights.shape[1] + explicit.nx + explicit.ny)
+        work[explicit.columns["1"]] = 1.0
+        self.explicit = explicit
+        self.signals = work[: explicit.weights.shape[1]]
+        self._u, self._y = work[explicit.columns["u"]], work[len(work) - explicit.ny :]
+        self._nu = explicit.nu
+        self._arguments = (nodes, terms, work, explicit.nx, explicit.ny)
+        # The arguments never change type, so numba's dispatch on types is done once, here.
+        self._step = sweeps.step.compile(tuple(map(typeof, self._arguments)))
+
+    def step(self, u: ArrayLike) -> Array | None:
+        """Return y and advance x. If u, y or x⁺ is not finite, return None and keep x."""
+        try:
+            # numpy would spread a single number over all the inputs.
+            if self._nu > 1 and len(u) != self._nu:  # type: ignore[arg-type]
+                raise ValueError
+            self._u[...] = u
+        except (TypeError, ValueError):
+            raise InputError(f"u must be real, of shape ({self._nu},); found {u!r}") from None
+        return self._y.copy() if self._step(*self._arguments) else None
+
+    # A default copy or pickle would detach the views from the work array.
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.explicit,), {"signals": self.signals}
+
+    def __setstate__(self, state: dict[str, Array]) -> None:
+        self.signals[:] = state["signals"]

@@ -1,0 +1,30 @@
+"""The rollout in plain torch operations: for any device, and the kernel's reference."""
+
+import torch
+from torch import Tensor
+
+from ren.explicit import Explicit
+
+
+def plain_rollout(
+    structure: Explicit, weights: Tensor, u: Tensor, x0: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Run `structure` with `weights` in place of its own, in the layouts of `rollout`."""
+    steps, _, batch = u.shape
+    nx, nv, first = structure.nx, structure.nv, structure.nx + structure.nu + 1
+    into_neurons, D11, after_neurons = weights[:nv, :first], weights[:nv, first:], weights[nv:]
+    couplings = D11.unsqueeze(2).unbind(1)
+    neurons = list(zip(structure.tanh, structure.low.tolist(), structure.high.tolist(), strict=True))
+    x = u.new_zeros(nx, batch) if x0 is None else x0
+    one, outputs = u.new_ones(1, batch), []
+    for sample in u:
+        known = torch.cat([x, sample, one])
+        v, signals = into_neurons @ known, [known]
+        for i, (is_tanh, low, high) in enumerate(neurons):
+            w = v[i : i + 1]
+            # Unlike clamp, hardtanh has derivative 0 at the limits themselves.
+            signals.append(w.tanh() if is_tanh else torch.ops.aten.hardtanh(w, low, high))
+            v = torch.addcmul(v, couplings[i], signals[-1])
+        x, y = (after_neurons @ torch.cat(signals)).split([nx, structure.ny])
+        outputs.append(y)
+    return torch.stack(outputs) if steps else u.new_zeros(0, structure.ny, batch), x
