@@ -1,6 +1,7 @@
 """Where an explicit form comes to rest."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ren.errors import Error
 from ren.explicit import Array, Explicit
@@ -14,7 +15,7 @@ _TOLERANCE = 1e-13
 def equilibrium(explicit: Explicit) -> tuple[Array, Array]:
     """The neurons' inputs v and outputs w once the system has settled from x = 0 under u = 0."""
     program = Program(explicit)
-    x = np.zeros((explicit.nx, 1))
+    x: NDArray = np.zeros((explicit.nx, 1))
     for doubling in range(_DOUBLINGS):
         _, x = program.run(np.zeros((_FIRST_STEPS << doubling, explicit.nu, 1)), x)
         if not np.isfinite(x).all():
@@ -32,7 +33,7 @@ def equilibrium(explicit: Explicit) -> tuple[Array, Array]:
     )
 
 
-def _evaluate(explicit: Explicit, x: Array) -> tuple[Array, Array]:
+def _evaluate(explicit: Explicit, x: NDArray) -> tuple[Array, Array]:
     """v and the signals [x, u, 1, w] under u = 0, with w = σ(v) to the last bit."""
     signals = np.concatenate([x, np.zeros(explicit.nu), [1.0], np.zeros(explicit.nv)])
     v, w = np.zeros(explicit.nv), signals[explicit.columns["w"]]

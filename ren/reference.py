@@ -13,15 +13,17 @@ def plain_rollout(
     steps, _, batch = u.shape
     nx, nv, first = structure.nx, structure.nv, structure.nx + structure.nu + 1
     into_neurons, D11, after_neurons = weights[:nv, :first], weights[:nv, first:], weights[nv:]
-    couplings = D11.unsqueeze(2).unbind(1)
-    neurons = list(zip(structure.tanh, structure.low.tolist(), structure.high.tolist(), strict=True))
+    couplings = [D11[i + 1 :, i, None] for i in range(nv)]
+    neurons = list(
+        zip(structure.tanh, structure.low.tolist(), structure.high.tolist(), strict=True)
+    )
     x = u.new_zeros(nx, batch) if x0 is None else x0
     one, outputs = u.new_ones(1, batch), []
     for sample in u:
         known = torch.cat([x, sample, one])
         v, signals = into_neurons @ known, [known]
         for i, (is_tanh, low, high) in enumerate(neurons):
-            w = v[i : i + 1]
+            w, v = v.split([1, nv - i - 1])
             # Unlike clamp, hardtanh has derivative 0 at the limits themselves.
             signals.append(w.tanh() if is_tanh else torch.ops.aten.hardtanh(w, low, high))
             v = torch.addcmul(v, couplings[i], signals[-1])

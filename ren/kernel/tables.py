@@ -61,7 +61,7 @@ def by_column(explicit: Explicit, rows: Indices, columns: Indices, dtype: DTypeL
 
 
 def taped_slots(explicit: Explicit, columns: Indices) -> Indices:
-    """The signals that the backward sweep needs: nonlinear neurons, and trainable weights' inputs."""
+    """What the backward sweep reads: nonlinear neurons, and trainable weights' inputs."""
     nonlinear = explicit.nx + explicit.nu + 1 + np.flatnonzero(kinds(explicit) != LINEAR)
     return np.union1d(nonlinear, columns)
 
