@@ -1,0 +1,183 @@
+"""The Newton system of a reduced program, at the price of one Gram product and one Cholesky factor.
+
+Vectors are laid out as x = (local, v, shared, η), with the kinds of column of `blocks`. A point
+or a step keeps v = Bη. A gradient leaves its part in v apart, until `project` adds it to η's.
+"""
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+from scipy.linalg import lapack
+
+from youla.convex import tall
+from youla.convex.blocks import Blocks
+from youla.convex.presolve import Reduced
+from youla.convex.program import UnstructuredError
+
+CROWDED = 48  # a row or column with more auxiliary entries than this joins no block
+MOST_SHARED = 2000
+MOST_LONG_ROWS = 200
+
+
+class NewtonSystem:
+    """Solves (H + GᵀWG)·dx = r, where H is the Hessian of the cost and W is diagonal.
+
+    Long rows, such as Σ|u| ≤ budget, would join all blocks into one. They stay out of the blocks,
+    and come back as a low-rank term.
+    """
+
+    def __init__(self, problem: Reduced) -> None:
+        self.B, self.Q = problem.B, problem.Q
+        linked, p = self.B.shape
+        J = sparse.vstack([problem.G, problem.F], format="csr")
+        self._is_long, local, shared = _classify(J[:, linked:])
+        order = np.concatenate([linked + local, np.arange(linked), linked + shared])
+        J = J[:, order]
+
+        self.local = slice(0, len(local))
+        self.v = slice(len(local), len(local) + linked)
+        self.dense = slice(self.v.stop, None)
+        self.eta = slice(len(order), None)
+        self._blocks = Blocks(J[~self._is_long], len(local), linked)
+
+        J.resize(J.shape[0], len(order) + p)
+        self._long_rows = J[self._is_long].toarray()
+        self.G, self._F = J[: len(problem.h)], J[len(problem.h) :]
+        self.Gt = self.G.T.tocsr()
+        self.c = np.concatenate([problem.c[order], problem.q])
+
+    def hessian_times(self, x: np.ndarray) -> np.ndarray:
+        """Hx, as a gradient."""
+        result = self._F.T @ (self._F @ x) if self._F.shape[0] else np.zeros(len(x))
+        result[self.eta] = self.Q @ x[self.eta]
+        return result
+
+    def project(self, gradient: np.ndarray) -> np.ndarray:
+        """The same gradient, with nothing left in v."""
+        result = gradient.copy()
+        result[..., self.eta] += tall.transposed_times(self.B, gradient[..., self.v])
+        result[..., self.v] = 0
+        return result
+
+    def factor(self, W: np.ndarray) -> None:
+        """Prepare to solve with the weights W of the inequalities."""
+        weights = np.concatenate([W, np.ones(self._F.shape[0])])
+        self._blocks.factor(weights[~self._is_long])
+        S = self._schur_complement()
+        if len(self._long_rows):
+            # Eliminate the local variables from the long rows, and then their multipliers.
+            rows = self._long_rows.copy()
+            for row in rows:
+                self._blocks.eliminate(row)
+            self._long_local, self._long_dense = (
+                rows[:, self.local],
+                self.project(rows)[:, self.dense],
+            )
+            self._long_solved = self._long_local / self._blocks.d[self.local]
+            inner = self._long_solved @ self._long_local.T + np.diag(1 / weights[self._is_long])
+            self._inner = _Cholesky(inner)
+            S += self._long_dense.T @ self._inner.solve(self._long_dense)
+        self._outer = _Cholesky(S)
+
+    def solve(self, r: np.ndarray) -> np.ndarray:
+        """The step dx for the gradient r."""
+        x = r.copy()
+        self._blocks.eliminate(x)
+        if x[self.v].any():
+            x[self.eta] += tall.transposed_times(self.B, x[self.v])
+        if len(self._long_rows):
+            moved = self._long_solved @ x[self.local]
+            x[self.dense] -= self._long_dense.T @ self._inner.solve(moved)
+        x[self.dense] = self._outer.solve(x[self.dense])
+        if len(self._long_rows):
+            multipliers = self._inner.solve(moved + self._long_dense @ x[self.dense])
+            x[self.local] -= multipliers @ self._long_local
+        x[self.v] = tall.times(self.B, x[self.eta])
+        self._blocks.substitute(x)
+        return x
+
+    def _schur_complement(self) -> np.ndarray:
+        """What the blocks and Q leave on (shared, η): the Gram product, and most of the work."""
+        blocks, shared = self._blocks, self.eta.start - self.v.stop
+        width = shared + len(self.Q)
+        pivots = np.arange(self.v.start, self.v.stop)
+
+        def rows(start: int, stop: int) -> np.ndarray:
+            out = np.empty((stop - start, width))
+            _weighted_rows(
+                blocks.indptr, blocks.indices, blocks.data, blocks.d, pivots[start:stop],
+                self.v.start, self.B, out,
+            )  # fmt: skip
+            return out
+
+        S = tall.gram(rows, len(pivots), width)
+        _add_shared_pivots(blocks.indptr, blocks.indices, blocks.data, blocks.d, self.v.stop, S)
+        S[shared:, shared:] += self.Q
+        return S
+
+
+class _Cholesky:
+    """The factor of a positive semidefinite matrix, shifted by as little as rounding demands."""
+
+    def __init__(self, S: np.ndarray) -> None:
+        diagonal = np.diag(np.diag(S) + 1e-6)
+        for shift in (0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-6):
+            self._R, failed = lapack.dpotrf(S + shift * diagonal, overwrite_a=True)
+            if not failed:
+                return
+        raise FloatingPointError("the Newton system is not positive definite")
+
+    def solve(self, r: np.ndarray) -> np.ndarray:
+        return lapack.dpotrs(self._R, r)[0] if len(r) else r
+
+
+def _classify(J: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From the auxiliary columns: a mask of the long rows, the local columns, the shared ones."""
+    is_long = np.diff(J.indptr) > CROWDED
+    uses = np.bincount(J[~is_long].indices, minlength=J.shape[1])
+    is_shared = (uses > CROWDED) | (uses == 0)
+    if np.count_nonzero(is_long) > MOST_LONG_ROWS:
+        raise UnstructuredError(f"{is_long.sum():,} rows each sum over many samples")
+    if np.count_nonzero(is_shared) > MOST_SHARED:
+        raise UnstructuredError(f"{is_shared.sum():,} variables are shared between samples")
+    return is_long, np.flatnonzero(~is_shared), np.flatnonzero(is_shared)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _weighted_rows(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    U: np.ndarray,
+    d: np.ndarray,
+    pivots: np.ndarray,
+    local: int,
+    B: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write the rows of √D·U for the linked `pivots` in terms of (shared, η)."""
+    linked, p = B.shape
+    shared = out.shape[1] - p
+    for row, pivot in enumerate(pivots):
+        root, target, source = np.sqrt(d[pivot]), out[row, shared:], B[pivot - local]
+        out[row, :shared] = 0
+        for column in range(p):
+            target[column] = root * source[column]
+        for entry in range(indptr[pivot] + 1, indptr[pivot + 1]):
+            other, factor = indices[entry] - local, root * U[entry]
+            if other >= linked:
+                out[row, other - linked] = factor
+            elif factor != 0:
+                source = B[other]
+                for column in range(p):
+                    target[column] += factor * source[column]
+
+
+@njit(cache=True)
+def _add_shared_pivots(
+    indptr: np.ndarray, indices: np.ndarray, U: np.ndarray, d: np.ndarray, first: int, S: np.ndarray
+) -> None:
+    """Add the rows of the factor that hold shared columns only. Both start at `first`."""
+    for pivot in range(first, len(d)):
+        for i in range(indptr[pivot], indptr[pivot + 1]):
+            for j in range(indptr[pivot], indptr[pivot + 1]):
+                S[indices[i] - first, indices[j] - first] += d[pivot] * U[i] * U[j]
