@@ -1,0 +1,1 @@
+"""What the user asks for: the plant, its disturbances, its limits and the cost."""

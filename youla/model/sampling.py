@@ -1,0 +1,238 @@
+"""From any plant that a user may give to the sampled linear plant that is designed for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from ren.explicit import Array
+from youla.errors import InputError, PlantError, TooLargeError
+from youla.model.arguments import per_channel, real_array
+from youla.model.cartpole import CartPole
+from youla.model.nonlinear import BatchMap, NonlinearPlant, batched, jacobians, runge_kutta
+from youla.model.plant import Plant, sample_time
+from youla.model.realisation import reachable_subspace
+
+MAX_STATES = 200
+MAX_INPUTS = 16
+MAX_CHANNELS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """A discrete plant without D22, in deviations from the resting input `u` and measurement `y`."""
+
+    plant: Plant
+    u: Array
+    y: Array
+    nonlinear: NonlinearPlant | None = None
+
+
+def sample(system: Any, dt: Any, operating_point: Any) -> Sampled:
+    """Linearise `system` if it is nonlinear, and sample it if it is continuous."""
+    point = _point(operating_point)
+    if isinstance(system, Plant):
+        return _linear(system, _agreed(system.dt, dt), point)
+    if isinstance(system, CartPole):
+        dt = _agreed(system.dt, dt)
+        x, u = per_channel(point.get("x", 0), 4, "x"), per_channel(point.get("u", 0), 1, "u")
+        names = {"inputs": ["drive"], "measured": ["position", "angle"]}
+        return _linearised(system.advance, system.output, x, u, dt, dt, names, scenarios=64)
+
+    import control  # slow to import, and not needed for the other kinds of plant
+
+    if not isinstance(system, control.TransferFunction | control.NonlinearIOSystem):
+        raise InputError(
+            "plant must be a python-control transfer function, state-space or nonlinear system, "
+            f"or a youla.Plant; found {type(system).__name__}"
+        )
+    dt = _agreed(system.dt, dt)
+    own = 0.0 if system.dt == 0 else dt
+    names = {"inputs": system.input_labels, "measured": system.output_labels}
+    if isinstance(system, control.TransferFunction):
+        plant = bare_plant(*_realise(system), dt=own, **names)
+        return _linear(plant, dt, point, minimal=not system.issiso())
+    if isinstance(system, control.StateSpace):
+        plant = bare_plant(system.A, system.B, system.C, system.D, dt=own, **names)
+        return _linear(plant, dt, point)
+    if not (system.nstates and system.ninputs and system.noutputs):
+        raise PlantError("a nonlinear plant must declare its states, inputs and outputs")
+    x = per_channel(point.get("x", 0), system.nstates, "operating_point's x")
+    u = per_channel(point.get("u", 0), system.ninputs, "operating_point's u")
+    _require_size(len(x), len(u), system.noutputs)
+    maps = []
+    for name, method, size in (
+        ("update", system.dynamics, system.nstates),
+        ("output", system.output, system.noutputs),
+    ):
+        try:
+            found = np.size(method(0, x, u))
+        except (ArithmeticError, ValueError, IndexError) as error:
+            raise PlantError(f"the plant's {name} fails at the operating point: {error}") from error
+        if found != size:
+            raise PlantError(f"the plant's {name} must give {size} values; found {found}")
+        maps.append(batched(lambda x, u, method=method: method(0, x, u), size))  # type: ignore[misc]
+    return _linearised(maps[0], maps[1], x, u, own, dt, names, scenarios=8)
+
+
+def bare_plant(A: Any, B: Any, C: Any, D: Any = None, *, dt: float | None, **names: Any) -> Plant:
+    """Return the plant whose disturbance adds to its inputs and whose outputs are also its z."""
+    for name, matrix in zip("ABCD", (A, B, C, 0 if D is None else D), strict=True):
+        real_array(matrix, f"the plant's {name}")
+    if not np.size(A):
+        raise PlantError("the plant is a pure gain; give a model with at least one state")
+    performance = names.get("measured")
+    return Plant(A, B, B, C, C, D11=D, D12=D, D21=D, D22=D, dt=dt, performance=performance, **names)
+
+
+def _point(given: Any) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if hasattr(given, "states") and hasattr(given, "inputs"):  # python-control's OperatingPoint
+        given = {"x": given.states, "u": given.inputs, "y": given.outputs}
+    elif isinstance(given, tuple | list) and len(given) == 2:
+        given = dict(zip("xu", given, strict=True))
+    if not isinstance(given, Mapping) or not set(given) <= set("xuy"):
+        raise InputError(
+            "operating_point must be (x, u), a dict with any of the keys x, u and y, or the result "
+            f"of control.find_operating_point; found {given!r:.80}"
+        )
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def _agreed(own: float | bool | None, dt: Any) -> float:
+    """Return the one sample time that the plant's `own` and the argument `dt` leave."""
+    if own is None:
+        raise PlantError(
+            "the plant's sample time is missing, so it could be continuous or discrete; "
+            "build it with dt=0 for continuous time, or with its sample time"
+        )
+    if own is True or own == 0:
+        if dt is None:
+            kind = "discrete without a sample time" if own else "continuous"
+            raise PlantError(f"the plant is {kind}; give the controller's sample time as dt")
+        return sample_time(dt)
+    if dt is not None and not np.isclose(sample_time(dt), own, rtol=1e-9, atol=0):
+        raise PlantError(
+            f"conflicting sample times: the plant has dt = {own:g} but dt = {dt:g} was given; "
+            "leave dt out, or give the plant in continuous time"
+        )
+    return sample_time(own)
+
+
+def _require_size(states: int, inputs: int, channels: int) -> None:
+    for found, most, what in (
+        (states, MAX_STATES, "states"),
+        (inputs, MAX_INPUTS, "inputs"),
+        (channels, MAX_CHANNELS, "outputs or disturbances"),
+    ):
+        if found > most:
+            raise TooLargeError(
+                f"the plant is too large: it has {found} {what}, and the limit is {most}; "
+                "reduce the model"
+            )
+
+
+def _realise(system: Any) -> tuple[Array, Array, Array, Array]:
+    """Realise each entry of a transfer matrix by itself; python-control needs slycot to do more."""
+    A, B, C = [], [], []
+    D = np.zeros((system.noutputs, system.ninputs))
+    for i, j in np.ndindex(D.shape):
+        numerator = real_array(system.num_array[i, j], "the plant's numerator")
+        denominator = real_array(system.den_array[i, j], "the plant's denominator")
+        if len(numerator) > len(denominator):
+            raise PlantError("the plant is improper: it has more zeros than poles")
+        # The controller form, by hand: scipy's drops leading coefficients that are merely small.
+        order = len(denominator) - 1
+        numerator = np.pad(numerator, (order + 1 - len(numerator), 0)) / denominator[0]
+        D[i, j] = numerator[0]
+        if order:
+            A.append(scipy.linalg.companion(denominator))
+            B.append(np.outer(np.eye(order)[0], np.eye(system.ninputs)[j]))
+            C.append(np.outer(np.eye(system.noutputs)[i], numerator[1:] + D[i, j] * A[-1][0]))
+    if not A:
+        return np.zeros((0, 0)), D[:0], D[:, :0], D
+    return scipy.linalg.block_diag(*A), np.vstack(B), np.hstack(C), D
+
+
+def _linear(plant: Plant, dt: float, point: dict[str, Any], *, minimal: bool = False) -> Sampled:
+    _require_size(plant.nx, plant.nu, max(plant.ny, plant.nz, plant.nd))
+    u = per_channel(point.get("u", 0), plant.nu, "operating_point's u")
+    y = per_channel(point.get("y", 0), plant.ny, "operating_point's y")
+    if "x" in point and "y" not in point:
+        y = plant.C2 @ per_channel(point["x"], plant.nx, "operating_point's x") + plant.D22 @ u
+    if plant.dt == 0:
+        plant = _held(plant, dt)
+    if minimal:
+        # Entries that share a pole each brought a copy of it, which no feedback could stabilise.
+        left, right, rank = reachable_subspace(plant.A, plant.B2)
+        plant = plant.project(left[:rank], right[:, :rank])
+        left, right, rank = reachable_subspace(plant.A.T, plant.C2.T)
+        plant = plant.project(right[:, :rank].T, left[:rank].T)
+    return Sampled(_without_feedthrough(plant), u, y)
+
+
+def _held(plant: Plant, dt: float) -> Plant:
+    """Sample a continuous plant whose d and u are held over each sample."""
+    n = plant.nx
+    generator = np.zeros((n + plant.nd + plant.nu,) * 2)
+    generator[:n] = np.hstack([plant.A, plant.B1, plant.B2]) * dt
+    evened, (size, _) = scipy.linalg.matrix_balance(generator, permute=False, separate=True)
+    with np.errstate(all="ignore"):
+        step = (scipy.linalg.expm(evened) * size[:, None] / size)[:n]
+    if not np.isfinite(step).all():
+        raise PlantError(f"the plant diverges within one sample of dt = {dt:g}; sample faster")
+    A, B1, B2 = np.hsplit(step, [n, n + plant.nd])
+    return replace(plant, A=A, B1=B1, B2=B2, dt=dt)
+
+
+def _without_feedthrough(plant: Plant) -> Plant:
+    """Keep the previous input as a state, where the measurement shows it."""
+    if not plant.D22.any():
+        return plant
+    m = plant.nu
+    return replace(
+        plant,
+        A=scipy.linalg.block_diag(plant.A, np.zeros((m, m))),
+        B1=np.pad(plant.B1, ((0, m), (0, 0))),
+        B2=np.vstack([plant.B2, np.eye(m)]),
+        C1=np.pad(plant.C1, ((0, 0), (0, m))),
+        C2=np.hstack([plant.C2, plant.D22]),
+        D22=np.zeros_like(plant.D22),
+    )
+
+
+def _linearised(
+    update: BatchMap,
+    output: BatchMap,
+    x: Array,
+    u: Array,
+    own: float,
+    dt: float,
+    names: dict[str, Any],
+    scenarios: int,
+) -> Sampled:
+    A, B = jacobians(update, x, u)
+    drift = update(x[:, None], u[:, None])[:, 0] - (x if own else 0)
+    # Compared with the terms that must cancel, so that rounded operating points pass in any units.
+    terms = np.abs(A - np.eye(len(x)) * bool(own)) @ np.abs(x) + np.abs(B) @ np.abs(u)
+    if not (np.abs(drift) <= 1e-3 * terms + 1e-8).all():
+        raise PlantError(
+            f"the operating point x = {x}, u = {u} is not an equilibrium: the state drifts by "
+            f"{drift} a {'sample' if own else 'second'}. Give operating_point=(x, u), for example "
+            "from control.find_operating_point"
+        )
+    plant = bare_plant(A, B, *jacobians(output, x, u), dt=own, **names)
+    if not own:
+        substeps = int(np.ceil(2 * plant.radius * dt)) or 1
+        if substeps > 200:
+            raise TooLargeError(
+                f"the nonlinear plant is too stiff to simulate: its fastest mode, {plant.radius:.3g} "
+                f"rad/s, is over 100 times 1/dt. Remove that mode, or give the linearisation"
+            )
+        update = runge_kutta(update, dt, substeps)
+    linear = _linear(plant, dt, {"u": u, "y": output(x[:, None], u[:, None])[:, 0]})
+    real = NonlinearPlant(update, output, x, u, bool(plant.D22.any()), scenarios)
+    return replace(linear, nonlinear=real)
