@@ -1,0 +1,1 @@
+"""Runnable control laws, and their files."""

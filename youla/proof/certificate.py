@@ -1,0 +1,112 @@
+"""The stability certificate, and its check."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ren.explicit import Array, Explicit
+from youla.errors import InputError
+from youla.model.margin import Margin
+from youla.model.plant import Plant
+from youla.proof.lure import Lure, in_basis, inverse_of, open_loop
+from youla.proof.region import unsaturated_share
+
+Scope = Literal["global", "regional", "unsaturated"]
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """A proof that `law` stabilises `plant` under the model error of `Margin`.
+
+    With the loop cut as in `Lure`, P = basisᵀ·basis and Λ = diag(`multipliers`) satisfy::
+
+        [A B; C D]ᵀ diag(P, Λ) [A B; C D] ≺ diag(P, Λ)
+
+    So any two trajectories under the same disturbance and noise converge to each other.
+
+    Attributes
+    ----------
+    model_error, delay_error
+        The gain error, and the samples of extra delay, that are proved for each input.
+    scope
+        "global": with any limits inside the proof. "unsaturated": only while no input is at a
+        limit. "regional": the same, and on the exact model, from rest, no input reaches a limit
+        while max|d / disturbance_bound| + max|noise / noise_bound| ≤ 1.
+    linearised
+        Whether `plant` is the linearisation of a nonlinear plant, of which nothing is proved.
+    """
+
+    plant: Plant
+    law: Explicit
+    model_error: float
+    delay_error: int
+    scope: Scope
+    basis: Array
+    multipliers: Array
+    disturbance_bound: Array | None = None
+    noise_bound: Array | None = None
+    linearised: bool = False
+
+    @property
+    def P(self) -> Array:
+        """The matrix of the Lyapunov function."""
+        return self.basis.T @ self.basis
+
+    def verify(self) -> bool:
+        """Rebuild the loop from the plant and the law, and check every claim made here."""
+        try:
+            margin = Margin(self.model_error, self.delay_error)
+            if (self.law.nu, self.law.ny) != (self.plant.ny, self.plant.nu) or self.plant.D22.any():
+                return False
+            system = open_loop(self.plant, self.law, margin, self.scope == "global")
+            if not slack(system, self.basis, self.multipliers) > 0:
+                return False
+            if self.scope == "regional":
+                return self._region_holds(system)
+        except (InputError, np.linalg.LinAlgError):
+            return False
+        claims_region = self.disturbance_bound is not None or self.noise_bound is not None
+        return self.scope in ("global", "unsaturated") and not claims_region
+
+    def _region_holds(self, system: Lure) -> bool:
+        d, noise = self.disturbance_bound, self.noise_bound
+        if (
+            d is None
+            or noise is None
+            or (d.shape, noise.shape) != ((self.plant.nd,), (self.plant.ny,))
+        ):
+            return False
+        peaks = peak_columns(d, noise)
+        scaled = in_basis(system, self.basis, self.multipliers)
+        share = unsaturated_share(scaled, self.multipliers, self.law, peaks)
+        return bool(np.isfinite(peaks).all() and (peaks >= 0).all() and (share >= 1).all())
+
+
+def peak_columns(d: Array, noise: Array) -> Array:
+    """Return the two extremes of a region: the disturbance alone, and the noise alone."""
+    return np.column_stack([np.concatenate([d, 0 * noise]), np.concatenate([0 * d, noise])])
+
+
+def slack(system: Lure, basis: Array, multipliers: Array) -> float:
+    """Return the matrix inequality's least eigenvalue, less an allowance for round-off."""
+    if (
+        basis.shape != system.A.shape
+        or multipliers.shape != (len(system.C),)
+        or not (np.isfinite(basis).all() and basis.any(axis=0).all())
+        or not (np.isfinite(multipliers) & (multipliers > 0)).all()
+    ):
+        return -np.inf
+    # In this basis P and Λ are the identity, so the eigenvalues are on the scale of 1.
+    scaled = in_basis(system, basis, multipliers)
+    M = np.block([[scaled.A, scaled.B], [scaled.C, scaled.D]])
+    least = np.linalg.eigvalsh(np.eye(len(M)) - M.T @ M)[0]
+    # Round-off is relative to the terms of each product, not to what is left when they cancel.
+    left, right, root = np.abs(basis), np.abs(inverse_of(basis)), np.sqrt(multipliers)
+    terms = (
+        left @ (np.abs(system.A) + np.eye(len(basis))) @ right,
+        left @ np.abs(system.B) / root,
+        root[:, None] * np.abs(system.C) @ right,
+    )
+    size = len(M) + sum(np.linalg.norm(term) for term in terms)
+    return float(least - 4 * len(basis) * np.finfo(float).eps * size)

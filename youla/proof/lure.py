@@ -1,0 +1,84 @@
+"""The closed loop as a linear system in feedback with operators of incremental gain at most 1."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ren.explicit import Array, Explicit
+from youla.laws.loop import close_loop
+from youla.model.margin import Margin
+from youla.model.plant import Plant
+
+
+@dataclass(frozen=True, eq=False)
+class Lure:
+    """The difference of two trajectories obeys x⁺ = A x + B p + Be e and q = C x + D p + De e.
+
+    Channel i of p is what one operator makes of channel i of q: first each input's Δ, then each
+    neuron's 2σ(v) − v. e is the disturbance and the sensor noise.
+    """
+
+    A: Array
+    B: Array
+    C: Array
+    D: Array
+    Be: Array
+    De: Array
+
+
+def nonlinear_neurons(law: Explicit, saturating: bool) -> Array:
+    """Mark the neurons that the proof must cover. Unless `saturating`, the limits are not."""
+    marked = law.tanh | np.isfinite(law.low) | np.isfinite(law.high)
+    marked[law.nv - law.ny :] &= saturating
+    return marked
+
+
+def resolve(loop: Explicit, cut: Array) -> Array:
+    """Return each signal [x, u, 1, w] of `loop` as a row over [x, u, p], for a difference of runs.
+
+    A slope within [0, 1] makes w = (v + p) / 2 with |p| ≤ |v|; that is done for the neurons that
+    `cut` marks, and the others are linear. Constants drop out of a difference.
+    """
+    known = loop.nx + loop.nu
+    signals = np.zeros((loop.weights.shape[1], known + int(cut.sum())))
+    signals[:known, :known] = np.eye(known)
+    channel = known + np.cumsum(cut) - 1
+    for i in range(loop.nv):
+        w = loop.weights[i] @ signals
+        if cut[i]:
+            w[channel[i]] = 1
+            w /= 2
+        signals[known + 1 + i] = w
+    return signals
+
+
+def open_loop(plant: Plant, law: Explicit, margin: Margin, saturating: bool) -> Lure:
+    """Cut the loop at the model error and at every nonlinear neuron."""
+    loop = close_loop(plant, law, weight=margin.weight)
+    cut = np.concatenate([np.zeros(plant.ny, dtype=bool), nonlinear_neurons(law, saturating)])
+    nx, ne = loop.nx, plant.nd + plant.ny
+    signals = resolve(loop, cut)
+    rows = loop.weights @ signals
+    u = rows[loop.rows["y"]][plant.nz : plant.nz + plant.nu]
+    A, Be, B = np.hsplit(rows[loop.rows["x"]], [nx, nx + ne])
+    C, De, D = np.hsplit(np.vstack([u, rows[loop.rows["v"]][cut]]), [nx, nx + ne])
+    return Lure(A, B, C, D, Be, De)
+
+
+def in_basis(system: Lure, basis: Array, multipliers: Array) -> Lure:
+    """Return the system in the state `basis @ x`, with each channel times √multiplier."""
+    inverse, root = inverse_of(basis), np.sqrt(multipliers)[:, None]
+    return Lure(
+        basis @ system.A @ inverse,
+        basis @ system.B / root.T,
+        root * system.C @ inverse,
+        root * system.D / root.T,
+        basis @ system.Be,
+        root * system.De,
+    )
+
+
+def inverse_of(basis: Array) -> Array:
+    """Invert a change of state whose columns may be in very different units."""
+    size = np.linalg.norm(basis, axis=0)
+    return np.linalg.inv(basis / size) / size[:, None]

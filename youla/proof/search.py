@@ -1,0 +1,127 @@
+"""From the multipliers to a certificate: balance the loop, then solve one Riccati equation."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg
+
+from ren.explicit import Array, Explicit
+from youla.model.problem import Problem
+from youla.proof.certificate import Certificate, peak_columns, slack
+from youla.proof.lure import Lure, in_basis, open_loop
+from youla.proof.region import unsaturated_share
+
+
+def certify(problem: Problem, law: Explicit, multipliers: Array) -> Certificate | None:
+    """Return the certificate that these multipliers give, or None if they give none."""
+    plant, margin = problem.plant, problem.margin
+    system = open_loop(plant, law, margin, problem.saturating)
+    basis = lyapunov_basis(system, multipliers)
+    if basis is None:
+        return None
+    return Certificate(
+        plant,
+        law,
+        margin.model_error,
+        margin.delay_error,
+        "global" if problem.saturating or not problem.limited.any() else "unsaturated",
+        basis,
+        multipliers,
+        linearised=problem.nonlinear is not None,
+    )
+
+
+def with_region(problem: Problem, certificate: Certificate) -> Certificate:
+    """Widen an unsaturated certificate to a regional one, where a region can be proved."""
+    if certificate.scope != "unsaturated":
+        return certificate
+    law, multipliers = certificate.law, certificate.multipliers
+    system = open_loop(problem.plant, law, problem.margin, saturating=False)
+    d, noise = problem.disturbance.size(problem.plant.nd), problem.noise
+    scaled = in_basis(system, certificate.basis, multipliers)
+    share = 0.999 * unsaturated_share(scaled, multipliers, law, peak_columns(d, noise))
+    if not (share > 0).all():
+        return certificate
+    share = np.minimum(share, 1e9)
+    return replace(
+        certificate, scope="regional", disturbance_bound=share[0] * d, noise_bound=share[1] * noise
+    )
+
+
+def lyapunov_basis(system: Lure, multipliers: Array) -> Array | None:
+    """Return T such that P = TᵀT satisfies the certificate's inequality with room for round-off."""
+    identity = np.eye(len(system.A))
+    decay = 1 - np.abs(np.linalg.eigvals(system.A)).max()
+    if not decay > 0:
+        return None
+    evened = _evened(in_basis(system, identity, multipliers))
+    for floor in (1e-4, 1e-6):
+        balance = _balanced(in_basis(system, evened, multipliers), floor) @ evened
+        scaled = in_basis(system, balance, multipliers)
+        for room in (1e-3, 1e-5):
+            # A little of the gain and of the decay rate is set aside, to make the inequality strict.
+            rate, gain = 1 - room * decay, 1 - room
+            P = _riccati(
+                scaled.A / rate,
+                scaled.B / (rate * gain),
+                scaled.C,
+                scaled.D / gain,
+                0.1 * room * decay * identity,
+            )
+            if P is not None and np.linalg.eigvalsh(P)[0] > 0:
+                basis = np.linalg.cholesky(P).T @ balance
+                if slack(system, basis, multipliers) > 0:
+                    return basis
+    return None
+
+
+def _evened(system: Lure) -> Array:
+    """Return a scaling of the states that takes out their units."""
+    into, out = np.linalg.norm(system.B, axis=1), np.linalg.norm(system.C, axis=0)
+    couplings = np.block([[np.abs(system.A), into[:, None]], [out, 0]])
+    np.fill_diagonal(couplings, 0)
+    _, (size, _) = scipy.linalg.matrix_balance(couplings, permute=False, separate=True)
+    return np.diag(size[-1] / size[:-1])
+
+
+def _balanced(system: Lure, floor: float) -> Array:
+    """Return a balancing change of state. `floor` keeps it invertible where modes are hidden."""
+
+    def factor(A: Array, B: Array) -> Array:
+        root = np.hstack([B, floor * (np.linalg.norm(B) or 1.0) * np.eye(len(A))])
+        for _ in range(40):
+            root = np.linalg.qr(np.hstack([root, A @ root]).T, mode="r").T
+            A = A @ A
+            if np.abs(A).max() < 1e-3:
+                break
+        return root
+
+    reach, sight = factor(system.A, system.B), factor(system.A.T, system.C.T)
+    U, hankel, _ = np.linalg.svd(sight.T @ reach)
+    return (sight @ U / np.sqrt(hankel)).T
+
+
+def _riccati(A: Array, B: Array, C: Array, D: Array, extra: Array) -> Array | None:
+    """Solve the bounded-real equation by doubling; return None where the gain is not below 1.
+
+    Each pass doubles the horizon of the worst-case cost, so neurons cost one elimination in all.
+    """
+    R = np.eye(B.shape[1]) - D.T @ D
+    if np.linalg.eigvalsh(R)[0] <= 0:
+        return None
+    cross, through = np.hsplit(np.linalg.solve(R, np.hstack([D.T @ C, B.T])), 2)
+    A, G, P = A + B @ cross, B @ through, C.T @ (C + D @ cross) + extra
+    with np.errstate(all="ignore"):
+        for _ in range(50):
+            try:
+                carried, spread = np.hsplit(
+                    np.linalg.solve(np.eye(len(A)) - G @ P, np.hstack([A, G])), 2
+                )
+            except np.linalg.LinAlgError:
+                return None
+            A, G, P = A @ carried, G + A @ spread @ A.T, P + A.T @ P @ carried
+            if not np.isfinite(P).all():
+                return None
+            if np.abs(A).max() < 1e-12:
+                return (P + P.T) / 2
+    return None

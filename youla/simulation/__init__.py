@@ -1,0 +1,1 @@
+"""Closed-loop simulation, and the validation of a law on unseen scenarios."""
