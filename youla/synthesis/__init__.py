@@ -1,0 +1,1 @@
+"""The design method, from the base controller to the chosen law."""

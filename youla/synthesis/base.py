@@ -1,0 +1,88 @@
+"""The search for the base controller: the best LQG that meets the margin by itself."""
+
+import itertools
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+import torch
+
+from ren.explicit import Array
+from youla.errors import PlantError
+from youla.model.problem import Problem
+from youla.simulation.simulator import simulate
+from youla.synthesis.bound import TARGET, Added, Bound
+from youla.synthesis.lqg import Base, disturbance_models, observer, regulator
+from youla.synthesis.response import respond
+from youla.synthesis.wiring import wire
+
+# A setting is the disturbance model's number, then the logarithms of effort, doubt and haste.
+Setting = tuple[int, float, float, float]
+# A base stays a little inside the bound, so that there is always a way back to it.
+ENOUGH = TARGET - 0.01
+_LOWEST, _HIGHEST = (-10.0, -12.0, -8.0), (8.0, 8.0, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A base, its bound, and the cost of each scenario where the bound is met."""
+
+    base: Base | None
+    gain: float
+    costs: Array = field(default_factory=lambda: np.full(1, np.inf))
+
+
+def best_base(problem: Problem, d: Array, noise: Array) -> tuple[Base, float]:
+    """Return the cheapest base that meets the margin, or else the nearest, and its bound."""
+    models = disturbance_models(problem, d)
+    gains = cache(lambda k, effort: regulator(problem, models[k], 10**effort))
+    filters = cache(lambda k, doubt, haste: observer(problem, models[k], 10**doubt, 10**haste))
+
+    @cache
+    def trial(setting: Setting) -> Trial:
+        k, effort, doubt, haste = setting
+        try:
+            base = Base(models[k], filters(k, doubt, haste), *gains(k, effort))
+        except (np.linalg.LinAlgError, ValueError):
+            return Trial(None, np.inf)
+        return _judge(problem, base, d, noise)
+
+    axes = (range(len(models)), (-6.0, -3.0, 0.0, 3.0), (-9.0, -5.0, -1.0), (0.0, -3.0))
+    coarse = list(itertools.product(*axes))
+    ceiling = min(problem.ceiling(trial(setting).costs) for setting in coarse)
+
+    def rank(setting: Setting) -> tuple[float, float]:
+        found = trial(setting)
+        return max(found.gain, ENOUGH), np.minimum(found.costs, ceiling).mean()
+
+    best = min(coarse, key=rank)
+    moves = np.vstack([np.eye(3), [[1, -1, 0], [1, 0, 1], [0, 1, 1]]])
+    for stride in (2.0, 1.0, 0.5):
+        for _ in range(8):
+            before = best
+            for move in np.vstack([moves, -moves]):
+                effort, doubt, haste = np.clip(best[1:] + stride * move, _LOWEST, _HIGHEST).tolist()
+                best = min(best, (best[0], effort, doubt, haste), key=rank)
+            if np.allclose(rank(best), rank(before), rtol=3e-3):
+                break
+    found = trial(best)
+    if found.base is None:
+        raise PlantError(
+            "no observer and feedback could be computed: the plant is within round-off of being "
+            "unstabilisable or undetectable. Check for a nearly cancelled unstable pole"
+        )
+    return found.base, found.gain
+
+
+def _judge(problem: Problem, base: Base, d: Array, noise: Array) -> Trial:
+    wired = wire(problem, base)
+    response = respond(problem, base, wired, wired.features, points=64)
+    if response is None:
+        return Trial(None, np.inf)
+    bound = Bound(problem, response, problem.scales.u, problem.margin)
+    K = torch.from_numpy(wired.K / bound.size[:, None])
+    gain = float(bound.gains(Added(torch.zeros(())), K, torch.zeros(2, len(K))).max())
+    if gain > ENOUGH:
+        return Trial(base, gain)
+    run = simulate(problem.model, wired.law, d, noise)
+    return Trial(base, gain, problem.norms_cost(run.z, run.u))

@@ -1,0 +1,159 @@
+"""LQG with a disturbance observer: the family that base controllers come from."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from ren.explicit import Array
+from youla.model.problem import Problem
+
+# Just short of 1, a held disturbance is detectable in every plant, and still leaves no offset.
+_HELD = 1 - 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class DisturbanceModel:
+    """ξ⁺ = S ξ + `drive`·noise, and d = E ξ."""
+
+    S: Array
+    E: Array
+    drive: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Base:
+    """An observer of the model's state x and the disturbance's ξ, with feedback from both::
+
+    [x; ξ] += L·ỹ,    u = −K x − Kd ξ
+    """
+
+    disturbance: DisturbanceModel
+    L: Array
+    K: Array
+    Kd: Array
+
+
+def no_feedback(problem: Problem) -> Base:
+    """The base of a stable plant that is left alone: ỹ is y less the model's response to u."""
+    model = problem.model
+    nothing = DisturbanceModel(np.zeros((0, 0)), np.zeros((model.nd, 0)), np.zeros((0, 0)))
+    zeros = np.zeros((model.nx, model.ny)), np.zeros((model.nu, model.nx)), np.zeros((model.nu, 0))
+    return Base(nothing, *zeros)
+
+
+def disturbance_models(problem: Problem, d: Array) -> list[DisturbanceModel]:
+    """Return the models worth trying for the scenarios `d`: held levels, and an autoregression."""
+    size = problem.scales.d
+    d = d / size[:, None]
+    blocks, drives = [], []
+    for now, last, before in zip(
+        *(d[2 - k : len(d) - k].transpose(1, 0, 2) for k in range(3)), strict=True
+    ):
+        fits = []
+        for past in ([last], [last, before]):
+            lags = np.column_stack([lag.ravel() for lag in past])
+            weights = np.linalg.lstsq(lags, now.ravel())[0]
+            fits.append((weights, np.std(now.ravel() - lags @ weights)))
+        # A second lag is only worth its state where it clearly predicts better, as for a sine.
+        weights, drive = fits[int(fits[1][1] < 0.8 * fits[0][1])]
+        block = scipy.linalg.companion(np.concatenate([[1], -weights]))
+        blocks.append(block * min(1, 0.999 / (np.abs(np.linalg.eigvals(block)).max() + 1e-12)))
+        drives.append(max(drive, 1e-3))
+    first = scipy.linalg.block_diag(*(np.eye(len(block))[:1] for block in blocks))
+    fitted = DisturbanceModel(
+        scipy.linalg.block_diag(*blocks), size[:, None] * first, first.T * drives
+    )
+    held = DisturbanceModel(_HELD * np.eye(len(size)), np.diag(size), np.diag(drives))
+    return [held] if problem.disturbance.holds else [fitted, held]
+
+
+def regulator(
+    problem: Problem, disturbance: DisturbanceModel, effort: float
+) -> tuple[Array, Array]:
+    """Return K and Kd for the user's cost, plus `effort` on u's distance from its steady value."""
+    model, size, n = problem.model, problem.scales.u, problem.model.nx
+    on_z, on_u = _quadratic_weights(problem)
+    E, S = disturbance.E, disturbance.S
+    B = model.B2 * size
+    # The penalised signals, over [x, ξ, u / size].
+    cost = np.block(
+        [
+            [on_z[:, None] * np.hstack([model.C1, model.D11 @ E, model.D12 * size])],
+            [np.zeros((model.nu, n + len(S))), np.diag(on_u * size)],
+        ]
+    )
+    steady = _steady_input(model.A, model.B1 @ E, B, cost)
+    extra = np.sqrt(effort) * np.hstack([np.zeros((model.nu, n)), -steady, np.eye(model.nu)])
+    Cx, Cd, D = np.hsplit(np.vstack([cost, extra]), [n, n + len(S)])
+    # The small term keeps a pole that the cost cannot see off the unit circle.
+    P = _riccati(model.A, B, Cx.T @ Cx + 1e-9 * np.eye(n), D.T @ D, Cx.T @ D)
+    curvature = D.T @ D + B.T @ P @ B
+    K = np.linalg.solve(curvature, B.T @ P @ model.A + D.T @ Cx)
+    closed = model.A - B @ K
+    # The cost-to-go's cross term X between x and ξ solves X = closedᵀ·X·S + known.
+    known = closed.T @ P @ model.B1 @ E + (Cx - D @ K).T @ Cd
+    X = _stein(closed.T, S, known)
+    Kd = np.linalg.solve(curvature, B.T @ (P @ model.B1 @ E + X @ S) + D.T @ Cd)
+    return size[:, None] * K, size[:, None] * Kd
+
+
+def observer(problem: Problem, disturbance: DisturbanceModel, doubt: float, haste: float) -> Array:
+    """Return the Kalman gain L, with the sensors' variance raised by `doubt`.
+
+    `haste` is the share of the disturbance's changes that is taken to last. The rest is taken as
+    white noise, which makes the observer slower to revise ξ.
+    """
+    model, scales = problem.model, problem.scales
+    E, drive = disturbance.E, disturbance.drive
+    A = np.block([[model.A, model.B1 @ E], [np.zeros((len(drive), model.nx)), disturbance.S]])
+    C = np.hstack([model.C2, model.D21 @ E]) / scales.y[:, None]
+    # A little noise at the inputs too, so that no unstable mode is taken to be known.
+    white = np.hstack([np.sqrt(1 - haste) * model.B1 @ E @ drive, 1e-4 * model.B2 * scales.u])
+    process = scipy.linalg.block_diag(white, np.sqrt(haste) * drive)
+    R = np.diag((problem.noise / scales.y) ** 2 + doubt)
+    P = _riccati(A.T, C.T, process @ process.T, R, None)
+    return np.linalg.solve(C @ P @ C.T + R, C @ P).T / scales.y
+
+
+def _quadratic_weights(problem: Problem) -> tuple[Array, Array]:
+    """Return weights on z and u whose squares stand in for the cost, normalised to its size."""
+    scales = problem.scales
+    size = np.concatenate([scales.z, scales.u])
+    squares = np.zeros(len(size))
+    for term in problem.norms.terms:
+        weights = np.concatenate([term.z, np.hypot(term.u, 0.3 * term.du)])
+        # |s| is about s² over its typical size, taken as a tenth of the size without control.
+        squares += weights**2 / (1.0 if term.kind == "l2" else 0.1 * weights @ size)
+    on_z, on_u = np.split(np.sqrt(squares / (squares @ size**2)), [len(scales.z)])
+    return on_z, on_u
+
+
+def _steady_input(A: Array, Bd: Array, B: Array, cost: Array) -> Array:
+    """Return the input that is best against each constant ξ."""
+    n, nd = Bd.shape
+    balance = np.hstack([A - np.eye(n), B])
+    anywhere = np.linalg.lstsq(balance, -Bd)[0]
+    free = scipy.linalg.null_space(balance)
+    # Among equally good steady states, the one with the least input.
+    tie = 1e-6 * np.eye(n + B.shape[1])[n:]
+    penalty = np.vstack([np.delete(cost, np.s_[n : n + nd], axis=1), tie])
+    direct = np.vstack([cost[:, n : n + nd], np.zeros((len(tie), nd))])
+    return (anywhere - free @ np.linalg.lstsq(penalty @ free, penalty @ anywhere + direct)[0])[n:]
+
+
+def _stein(left: Array, right: Array, known: Array) -> Array:
+    """Solve X = left·X·right + known by doubling."""
+    for _ in range(40):
+        known = known + left @ known @ right
+        left, right = left @ left, right @ right
+        if np.abs(left).max() < 1e-14:
+            break
+    return known
+
+
+def _riccati(A: Array, B: Array, Q: Array, R: Array, cross: Array | None) -> Array:
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore", scipy.linalg.LinAlgWarning)
+        return scipy.linalg.solve_discrete_are(A, B, (Q + Q.T) / 2, (R + R.T) / 2, s=cross)
