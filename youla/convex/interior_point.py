@@ -1,4 +1,4 @@
-"""A primal-dual interior-point method, with Mehrotra's predictor and corrector.
+"""A primal-dual interior-point method, with Mehrotra's and Gondzio's correctors.
 
 It minimises ½xᵀHx + cᵀx subject to Gx + s = h and s ≥ 0. With multipliers λ ≥ 0, it follows
 
@@ -8,6 +8,7 @@ towards μ = 0, from a point that need not be feasible.
 """
 
 import logging
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,75 +21,82 @@ from youla.errors import SolverError
 
 TOLERANCE = 1e-8
 ACCEPTABLE = 1e-7  # the residuals at which a solve that stalls still counts
-MAX_ITERATIONS = 150
-PATIENCE = 25  # iterations without a new best point
+MAX_ITERATIONS = 200
+CAUTIOUS_AFTER = 50  # iterations; unequal primal and dual steps are faster, but can cycle on a QP
 
 logger = logging.getLogger(__name__)
 
 
 class _Point(NamedTuple):
-    """An iterate, or a step."""
-
     x: np.ndarray
     s: np.ndarray
     lam: np.ndarray
 
-    def moved(self, step: "_Point", length: float = 1.0) -> "_Point":
-        return _Point(*(mine + length * its for mine, its in zip(self, step, strict=True)))
+
+class _Step(NamedTuple):
+    """A direction, and how much of it, up to all, keeps s and λ positive."""
+
+    x: np.ndarray
+    s: np.ndarray
+    lam: np.ndarray
+    primal_length: float
+    dual_length: float
 
 
 def solve_structured(program: Program) -> Solution:
     """The optimum of a normalised linear or quadratic program."""
     problem = reduce(program)
     system = NewtonSystem(problem)
-    h, m = problem.h, max(len(problem.h), 1)
-    s = np.maximum(h, 0) + 1
+    s = np.maximum(problem.h, 0) + 0.3
     point = _Point(np.zeros(len(system.c)), s, 1 / s)
-    best = None
+    best = Solution(problem.theta, np.inf, 0, Residuals(np.inf, np.inf, np.inf))
 
     for iteration in range(MAX_ITERATIONS):
-        x, s, lam = point
-        Hx = system.hessian_times(x)
-        primal = system.G @ x + s - h
-        gradient = Hx + system.c
-        dual = system.project(gradient + system.Gt @ lam)
-        objective = x @ (Hx / 2 + system.c) + problem.constant
-        residuals = Residuals(
-            primal=_largest(primal) / max(_largest(x), 1),
-            dual=_largest(dual) / max(_largest(gradient), _largest(lam), 1),
-            gap=float(s @ lam + abs(lam @ primal) + abs(x @ dual)) / max(abs(objective), 1e-6 * m),
-        )
-        logger.debug("%3d  objective %.9e  %.1e %.1e %.1e", iteration, objective, *residuals)
-        if best is None or max(residuals) < max(best.residuals):
-            theta = problem.theta + problem.T @ x[system.eta]
-            best = Solution(theta, objective, iteration, residuals)
-        if max(residuals) < TOLERANCE or not np.isfinite(objective):
+        # Stop at the optimum, or when rounding has ended the progress towards it.
+        here = _Iterate.at(point, problem, system)
+        error = max(here.residuals)
+        logger.debug("%3d  %.9e  %.1e %.1e %.1e", iteration, here.objective, *here.residuals)
+        if error < max(best.residuals):
+            theta = problem.theta + problem.T @ point.x[system.eta]
+            best = Solution(theta, here.objective, iteration, here.residuals)
+        stalled = max(best.residuals) < ACCEPTABLE and iteration > best.iterations + 2
+        stalled |= 0 < point.s @ point.lam < 1e-20
+        if error < TOLERANCE or stalled or not np.isfinite(sum(here.residuals)):
             break
-        if max(best.residuals) < ACCEPTABLE and iteration > best.iterations + 2:
-            break
-        _refuse_if_diverging(problem, system, point, gradient, dual)
+        here.refuse_if_diverging(problem)
 
-        try:
-            system.factor(lam / s)
-        except FloatingPointError:
-            break
-        mu = s @ lam / m
+        # One factorisation serves all the directions below.
+        system.factor(point.lam / point.s)
 
-        predictor = _direction(system, point, primal, dual, -s * lam)
-        length = _longest(point, predictor)
-        length = min(length, 1)
-        reached = (s + length * predictor.s) @ (lam + length * predictor.lam) / m
-        target = mu * (reached / mu) ** 3 if mu else 0.0
+        # Predict: how far would μ fall on the way straight to the optimum?
+        products = point.s * point.lam
+        step = here.direction(-products)
+        mu = products.sum() / max(len(products), 1)
+        reached = _products(point, step, step.primal_length, step.dual_length)
+        target = mu * (reached.mean() / mu) ** 3 if mu else 0.0
 
-        step = _direction(
-            system, point, primal, dual, target - s * lam - predictor.s * predictor.lam
-        )
-        if max(residuals) < 1e-3:
-            error = system.project(dual + system.hessian_times(step.x) + system.Gt @ step.lam)
-            step = step.moved(_direction(system, point, 0 * s, error, 0 * s))
-        point = point.moved(step, min(1, 0.99 * _longest(point, step)))
+        # Correct for the curvature of s∘λ, unless the prediction was too short to measure it.
+        trust = min(1, 3 * np.sqrt(step.primal_length * step.dual_length))
+        change = target - products - trust * step.s * step.lam
+        step = here.direction(change)
 
-    assert best is not None
+        # Centre the pairs that block a longer step. The more features, the dearer an iteration.
+        for _ in range(1 if len(problem.Q) < 200 else 2):
+            lengths = np.array([step.primal_length, step.dual_length])
+            if lengths.min() > 0.8:
+                break
+            reached = _products(point, step, *np.minimum(1.5 * lengths + 0.2, 1))
+            change += np.maximum(np.clip(reached, target / 10, target * 10) - reached, -target * 10)
+            centred = here.direction(change)
+            if centred.primal_length + centred.dual_length < 1.01 * lengths.sum():
+                break
+            step = centred
+
+        # Late on, the weights are far apart, and rounding can hold the dual residual back.
+        if mu < 1e-4 and here.residuals.dual > min(mu, here.residuals.gap) / 30:
+            step = here.refined(step)
+        point = _advance(point, step, 1 - np.clip(error, 1e-3, 0.04), iteration > CAUTIOUS_AFTER)
+
     if not max(best.residuals) < ACCEPTABLE:
         raise SolverError(
             f"The structured solver stalled after {iteration} iterations, with residuals of "
@@ -97,32 +105,74 @@ def solve_structured(program: Program) -> Solution:
     return best
 
 
-def _direction(
-    system: NewtonSystem, point: _Point, primal: np.ndarray, dual: np.ndarray, change: np.ndarray
-) -> _Point:
-    """The Newton step that removes both residuals, and alters s∘λ by `change`."""
-    _, s, lam = point
-    dx = system.solve(-dual - system.Gt @ ((change + lam * primal) / s))
-    ds = -primal - system.G @ dx
-    return _Point(dx, ds, (change - lam * ds) / s)
+@dataclass(frozen=True, eq=False)
+class _Iterate:
+    """A point, with what it leaves of the optimality conditions."""
+
+    point: _Point
+    system: NewtonSystem
+    objective: float
+    gradient: np.ndarray  # Hx + c
+    primal: np.ndarray  # Gx + s − h
+    dual: np.ndarray  # Hx + c + Gᵀλ
+    residuals: Residuals
+
+    @classmethod
+    def at(cls, point: _Point, problem: Reduced, system: NewtonSystem) -> "_Iterate":
+        x, s, lam = point
+        gradient = system.hessian_times(x) + system.c
+        objective = x @ (gradient + system.c) / 2 + problem.constant
+        primal = system.G @ x + s - problem.h
+        dual = system.project(gradient + system.Gt @ lam)
+        gap = s @ lam + abs(lam @ primal) + abs(x @ dual)
+        residuals = Residuals(
+            primal=_largest(primal / (1 + s)),
+            dual=_largest(dual) / max(_largest(gradient), _largest(lam), 1),
+            gap=float(gap / max(abs(objective), 1e-6 * max(len(s), 1))),
+        )
+        return cls(point, system, objective, gradient, primal, dual, residuals)
+
+    def direction(self, change: np.ndarray) -> _Step:
+        """The Newton step that removes both residuals, and alters s∘λ by `change`."""
+        (_, s, lam), system = self.point, self.system
+        dx = system.solve(-self.dual - system.Gt @ ((change + lam * self.primal) / s))
+        ds = -self.primal - system.G @ dx
+        return self._step(dx, ds, (change - lam * ds) / s)
+
+    def refined(self, step: _Step) -> _Step:
+        """One round of iterative refinement. Only the dual equation is not met by construction."""
+        (_, s, lam), system = self.point, self.system
+        dx = system.solve(-self.dual - system.hessian_times(step.x) - system.Gt @ step.lam)
+        ds = -(system.G @ dx)
+        return self._step(step.x + dx, step.s + ds, step.lam - lam * ds / s)
+
+    def refuse_if_diverging(self, problem: Reduced) -> None:
+        """Raise if λ has become a proof that nothing is feasible, or x a ray of falling cost."""
+        (x, _, lam), system = self.point, self.system
+        if _largest(self.dual) + _largest(self.gradient) < -1e-7 * (problem.h @ lam):
+            raise infeasible(np.union1d(blamed(problem.owner, system.G, lam), problem.equalities))
+        if (size := _largest(x)) > 1e8 and (fall := -system.c @ x) > 0:
+            curvature = x @ (self.gradient - system.c)
+            if (system.G @ x).max(initial=0) < 1e-8 * size and curvature < 1e-8 * fall:
+                raise unbounded()
+
+    def _step(self, dx: np.ndarray, ds: np.ndarray, dlam: np.ndarray) -> _Step:
+        primal = -1 / (ds / self.point.s).min(initial=-1)
+        dual = -1 / (dlam / self.point.lam).min(initial=-1)
+        return _Step(dx, ds, dlam, primal, dual)
 
 
-def _longest(point: _Point, step: _Point) -> float:
-    """How far along the step s and λ stay positive."""
-    return 1 / -min((step.s / point.s).min(initial=-1e-9), (step.lam / point.lam).min(initial=0))
+def _products(point: _Point, step: _Step, primal: float, dual: float) -> np.ndarray:
+    """s∘λ after moving by these lengths."""
+    return (point.s + primal * step.s) * (point.lam + dual * step.lam)
 
 
-def _refuse_if_diverging(
-    problem: Reduced, system: NewtonSystem, point: _Point, gradient: np.ndarray, dual: np.ndarray
-) -> None:
-    """Raise if λ has become a proof that nothing is feasible, or x a ray of falling cost."""
-    x, _, lam = point
-    if _largest(dual) + _largest(gradient) < -1e-7 * problem.h @ lam:
-        raise infeasible(np.union1d(blamed(problem.owner, lam), problem.equalities))
-    if _largest(x) > 1e8 and (fall := -system.c @ x) > 0:
-        size = _largest(x)
-        if (system.G @ x).max(initial=0) < 1e-8 * size and x @ (gradient - system.c) < 1e-8 * fall:
-            raise unbounded()
+def _advance(point: _Point, step: _Step, fraction: float, equal: bool) -> _Point:
+    """Move this fraction of the way to the boundary."""
+    primal, dual = fraction * step.primal_length, fraction * step.dual_length
+    if equal:
+        primal = dual = min(primal, dual)
+    return _Point(point.x + primal * step.x, point.s + primal * step.s, point.lam + dual * step.lam)
 
 
 def _largest(x: np.ndarray) -> float:

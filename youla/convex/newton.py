@@ -5,14 +5,13 @@ or a step keeps v = Bη. A gradient leaves its part in v apart, until `project` 
 """
 
 import numpy as np
-from numba import njit
 from scipy import sparse
-from scipy.linalg import lapack
 
 from youla.convex import tall
 from youla.convex.blocks import Blocks
 from youla.convex.presolve import Reduced
 from youla.convex.program import UnstructuredError
+from youla.convex.schur import Cholesky, SchurComplement
 
 CROWDED = 48  # a row or column with more auxiliary entries than this joins no block
 MOST_SHARED = 2000
@@ -39,6 +38,8 @@ class NewtonSystem:
         self.dense = slice(self.v.stop, None)
         self.eta = slice(len(order), None)
         self._blocks = Blocks(J[~self._is_long], len(local), linked)
+        self._schur = SchurComplement(self._blocks, self.B, len(shared))
+        self._regulariser = np.pad(self.Q, (len(shared), 0))
 
         J.resize(J.shape[0], len(order) + p)
         self._long_rows = J[self._is_long].toarray()
@@ -63,21 +64,19 @@ class NewtonSystem:
         """Prepare to solve with the weights W of the inequalities."""
         weights = np.concatenate([W, np.ones(self._F.shape[0])])
         self._blocks.factor(weights[~self._is_long])
-        S = self._schur_complement()
+        rest = self._regulariser.copy()
         if len(self._long_rows):
             # Eliminate the local variables from the long rows, and then their multipliers.
             rows = self._long_rows.copy()
             for row in rows:
                 self._blocks.eliminate(row)
-            self._long_local, self._long_dense = (
-                rows[:, self.local],
-                self.project(rows)[:, self.dense],
-            )
+            self._long_local = rows[:, self.local]
+            self._long_dense = self.project(rows)[:, self.dense]
             self._long_solved = self._long_local / self._blocks.d[self.local]
             inner = self._long_solved @ self._long_local.T + np.diag(1 / weights[self._is_long])
-            self._inner = _Cholesky(inner)
-            S += self._long_dense.T @ self._inner.solve(self._long_dense)
-        self._outer = _Cholesky(S)
+            self._inner = Cholesky(inner)
+            rest += self._long_dense.T @ self._inner.solve(self._long_dense)
+        self._outer = self._schur.factor(rest)
 
     def solve(self, r: np.ndarray) -> np.ndarray:
         """The step dx for the gradient r."""
@@ -96,40 +95,6 @@ class NewtonSystem:
         self._blocks.substitute(x)
         return x
 
-    def _schur_complement(self) -> np.ndarray:
-        """What the blocks and Q leave on (shared, η): the Gram product, and most of the work."""
-        blocks, shared = self._blocks, self.eta.start - self.v.stop
-        width = shared + len(self.Q)
-        pivots = np.arange(self.v.start, self.v.stop)
-
-        def rows(start: int, stop: int) -> np.ndarray:
-            out = np.empty((stop - start, width))
-            _weighted_rows(
-                blocks.indptr, blocks.indices, blocks.data, blocks.d, pivots[start:stop],
-                self.v.start, self.B, out,
-            )  # fmt: skip
-            return out
-
-        S = tall.gram(rows, len(pivots), width)
-        _add_shared_pivots(blocks.indptr, blocks.indices, blocks.data, blocks.d, self.v.stop, S)
-        S[shared:, shared:] += self.Q
-        return S
-
-
-class _Cholesky:
-    """The factor of a positive semidefinite matrix, shifted by as little as rounding demands."""
-
-    def __init__(self, S: np.ndarray) -> None:
-        diagonal = np.diag(np.diag(S) + 1e-6)
-        for shift in (0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-6):
-            self._R, failed = lapack.dpotrf(S + shift * diagonal, overwrite_a=True)
-            if not failed:
-                return
-        raise FloatingPointError("the Newton system is not positive definite")
-
-    def solve(self, r: np.ndarray) -> np.ndarray:
-        return lapack.dpotrs(self._R, r)[0] if len(r) else r
-
 
 def _classify(J: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From the auxiliary columns: a mask of the long rows, the local columns, the shared ones."""
@@ -141,43 +106,3 @@ def _classify(J: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if np.count_nonzero(is_shared) > MOST_SHARED:
         raise UnstructuredError(f"{is_shared.sum():,} variables are shared between samples")
     return is_long, np.flatnonzero(~is_shared), np.flatnonzero(is_shared)
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _weighted_rows(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    U: np.ndarray,
-    d: np.ndarray,
-    pivots: np.ndarray,
-    local: int,
-    B: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Write the rows of √D·U for the linked `pivots` in terms of (shared, η)."""
-    linked, p = B.shape
-    shared = out.shape[1] - p
-    for row, pivot in enumerate(pivots):
-        root, target, source = np.sqrt(d[pivot]), out[row, shared:], B[pivot - local]
-        out[row, :shared] = 0
-        for column in range(p):
-            target[column] = root * source[column]
-        for entry in range(indptr[pivot] + 1, indptr[pivot + 1]):
-            other, factor = indices[entry] - local, root * U[entry]
-            if other >= linked:
-                out[row, other - linked] = factor
-            elif factor != 0:
-                source = B[other]
-                for column in range(p):
-                    target[column] += factor * source[column]
-
-
-@njit(cache=True)
-def _add_shared_pivots(
-    indptr: np.ndarray, indices: np.ndarray, U: np.ndarray, d: np.ndarray, first: int, S: np.ndarray
-) -> None:
-    """Add the rows of the factor that hold shared columns only. Both start at `first`."""
-    for pivot in range(first, len(d)):
-        for i in range(indptr[pivot], indptr[pivot + 1]):
-            for j in range(indptr[pivot], indptr[pivot + 1]):
-                S[indices[i] - first, indices[j] - first] += d[pivot] * U[i] * U[j]

@@ -19,6 +19,7 @@ from youla.convex.program import (
     scaled,
     selection,
 )
+from youla.convex.tall import Features
 from youla.memory import require_memory
 
 SUBSTITUTION_ROUNDS = 50
@@ -103,7 +104,7 @@ def reduce(program: Program) -> Reduced:
 
     # The cost of the signals alone needs Φ once, here, and never again.
     mixed = np.diff(problem.F[:, n:].indptr) > 0
-    Q = Q + features.gram(on_signals(problem.F[~mixed]), T)
+    Q = Q + _gram(features, on_signals(problem.F[~mixed]), T)
     if problem.c[:n].any():
         q = q + features.gradient(problem.c[:n] * program.link_scale) @ T
 
@@ -129,6 +130,14 @@ def reduce(program: Program) -> Reduced:
         owner=program.owner[zero:],
         equalities=np.setdiff1d(program.owner[:zero], NOBODY),
     )
+
+
+def _gram(features: Features, C: sparse.csr_array, T: np.ndarray) -> np.ndarray:
+    """The Gram matrix of CΦT: from that of CΦ, at a third of the price, if little cancels."""
+    raw = features.gram(C)
+    G = T.T @ raw @ T
+    uncancelled = np.diag(raw) @ T**2
+    return G if uncancelled.sum() <= 1e4 * np.trace(G) else features.gram(C, T)
 
 
 def _square_root(H: sparse.csr_array) -> sparse.csr_array:
@@ -195,7 +204,7 @@ def _subspace(E: np.ndarray, problem: _Sparse) -> tuple[np.ndarray, np.ndarray]:
     eta = Vt[:rank].T @ (U[:, :rank].T @ problem.f / singular[:rank])
     missed = E @ eta - problem.f
     if np.abs(missed).max() > TOLERANCE * np.abs(eta).max(initial=1):
-        raise infeasible(blamed(problem.equality_owner, missed))
+        raise infeasible(blamed(problem.equality_owner, problem.E, missed))
     return eta, Vt[rank:].T
 
 

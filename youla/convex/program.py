@@ -76,10 +76,12 @@ def selection(indices: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((weights[indices], indices, np.arange(len(indices) + 1)), shape=shape)
 
 
-def blamed(owner: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
-    """The user's constraints that carry weight in a certificate of infeasibility."""
-    weight = np.bincount(owner[owner != NOBODY], np.abs(multipliers[owner != NOBODY]))
-    return np.flatnonzero(weight > 1e-4 * weight.max(initial=0))
+def blamed(owner: np.ndarray, A: sparse.csr_array, multipliers: np.ndarray) -> np.ndarray:
+    """The user's constraints that pull their weight in a certificate of infeasibility."""
+    # The second term is for rows that nothing can move.
+    forces = np.abs(multipliers) * (abs(A).sum(axis=1) + (np.diff(A.indptr) == 0))
+    weight = np.bincount(owner[owner != NOBODY], forces[owner != NOBODY])
+    return np.flatnonzero(weight > 1e-3 * weight.max(initial=0))
 
 
 def infeasible(positions: np.ndarray) -> InfeasibleError:

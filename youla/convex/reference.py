@@ -1,5 +1,7 @@
 """Solve a program with Clarabel, with the link as equalities. It takes any cone."""
 
+from typing import Any
+
 import clarabel
 import numpy as np
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
@@ -11,7 +13,7 @@ from youla.errors import SolverError
 from youla.memory import require_memory
 
 BYTES_PER_ENTRY = 200  # of Φ, over the copies in A, the KKT matrix and its factor
-ACCEPTABLE = 1e-7  # the residuals at which a solve that stalls still counts
+ACCEPTABLE = 1e-6  # the residuals at which a solve that stalls still counts
 
 
 def solve_with_clarabel(program: Program) -> Solution:
@@ -22,47 +24,56 @@ def solve_with_clarabel(program: Program) -> Solution:
         f"Clarabel, on {len(linked):,} signal entries and {p:,} features,",
         "Use fewer samples or features, or a piecewise linear or quadratic cost and constraints.",
     )
-    # Signal entries that nothing uses, or that θ cannot move, have empty columns.
-    columns = np.concatenate([linked, np.arange(program.features.size, len(program.c))])
-    Phi = program.features.product(selection(linked, program.link_scale), program.T)
-    link = [sparse.eye_array(len(linked), len(columns)), sparse.coo_array(-Phi)]
-    A = sparse.block_array([link, [program.A[:, columns], None]], format="csc")
-    H = sparse.block_diag([program.H[columns][:, columns], sparse.coo_array(program.Q)])
-
     # Clarabel's gap is relative to an objective without its constant, so undo the shift that
     # moved most of a sum of squares there.
     origin = program.origin * (program.H.diagonal() > 0)
     c = program.c - program.H @ origin
     constant = program.constant - origin @ (c + program.c) / 2
 
-    settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.reduced_tol_feas = ACCEPTABLE
-    settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = ACCEPTABLE
-    result = clarabel.DefaultSolver(
-        sparse.triu(H, format="csc"),
-        np.pad(c[columns], (0, p)),
-        A,
-        np.concatenate([origin[linked], program.b + program.A @ origin]),
-        [clarabel.ZeroConeT(len(linked)), *dims_to_solver_cones(program.cones)],
-        settings,
-    ).solve()
+    # Signal entries that nothing uses, or that θ cannot move, have empty columns.
+    columns = np.concatenate([linked, np.arange(program.features.size, len(c))])
+    Phi = program.features.product(selection(linked, program.link_scale), program.T)
+    link = [sparse.eye_array(len(linked), len(columns)), sparse.coo_array(-Phi)]
+    A = sparse.block_array([link, [program.A[:, columns], None]], format="csc")
+    b = np.concatenate([origin[linked], program.b + program.A @ origin])
+    cones = [clarabel.ZeroConeT(len(linked)), *dims_to_solver_cones(program.cones)]
+    H = sparse.block_diag([program.H[columns][:, columns], sparse.coo_array(program.Q)])
+    H, c = sparse.triu(H, format="csc"), np.pad(c[columns], (0, p))
 
-    status = str(result.status).removeprefix("Almost")
-    if status == "PrimalInfeasible":
-        raise infeasible(blamed(program.owner, np.array(result.z)[len(linked) :]))
+    status, result = _run(H, c, A, b, cones)
+    if status == "Solved":
+        # Clarabel's own residual is relative to ‖x‖, so a diverging x can pass as a solution.
+        x, s = np.array(result.x), np.array(result.s)
+        primal = np.abs((A @ x + s - b) / (1 + np.abs(s) + np.abs(b))).max(initial=0)
+        objective = result.obj_val + constant
+        gap = abs(result.obj_val - result.obj_val_dual) / max(abs(objective), 1)
+        if primal < ACCEPTABLE:
+            residuals = Residuals(float(primal), result.r_dual, gap)
+            return Solution(program.T @ x[len(columns) :], objective, result.iterations, residuals)
+        status = f"a constraint broken by {primal:.0e}"
+
+    # Without the cost, Clarabel tells infeasibility from lack of progress far more reliably.
+    verdict, check = _run(sparse.csc_array(H.shape), 0 * c, A, b, cones)
+    for found, certificate in ((verdict, check), (status, result)):
+        if found == "PrimalInfeasible":
+            multipliers = np.array(certificate.z)[len(linked) :]
+            raise infeasible(blamed(program.owner, program.A, multipliers))
     if status == "DualInfeasible":
         raise unbounded()
-    if status != "Solved":
-        raise SolverError(
-            f"Clarabel stopped with {status} after {result.iterations} iterations. The constraints "
-            "may leave no room: loosen them, or raise the regulariser."
-        )
-    objective = result.obj_val + constant
-    gap = abs(result.obj_val - result.obj_val_dual) / max(abs(objective), 1)
-    return Solution(
-        theta=program.T @ np.array(result.x)[len(columns) :],
-        objective=objective,
-        iterations=result.iterations,
-        residuals=Residuals(result.r_prim, result.r_dual, gap),
+    raise SolverError(
+        f"Clarabel stopped with {status} after {result.iterations} iterations. The constraints "
+        "may leave no room: loosen them, or raise the regulariser."
     )
+
+
+def _run(
+    H: sparse.csc_array, c: np.ndarray, A: sparse.csc_array, b: np.ndarray, cones: list[Any]
+) -> tuple[str, Any]:
+    """Clarabel's status and result."""
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.equilibrate_enable = False  # it would undo how `scaling` tames loose bounds
+    settings.reduced_tol_feas = ACCEPTABLE
+    settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = ACCEPTABLE
+    result = clarabel.DefaultSolver(H, c, A, b, cones, settings).solve()
+    return str(result.status).removeprefix("Almost"), result

@@ -147,7 +147,9 @@ def _constraints(
 def _compile(problem: cp.Problem) -> tuple[dict[str, Any], float]:
     """cvxpy's matrices in Clarabel's form, and the constant of the objective."""
     try:
-        data, _, inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True)
+        data, _, inverse = problem.get_problem_data(
+            cp.CLARABEL, ignore_dpp=True, canon_backend="COO"
+        )
     except (ValueError, cp.error.ParameterError, cp.error.SolverError) as error:
         raise InputError(f"cvxpy cannot compile the cost and constraints: {error}") from error
     return data, float(inverse[-1][cp.settings.OFFSET])

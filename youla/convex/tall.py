@@ -15,7 +15,7 @@ from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
 BLOCK_ROWS = 512
-ENTRIES_PER_THREAD = 1_500_000  # below this, handing work to a thread costs more than it saves
+WORK_PER_THREAD = 2_000_000  # below this, handing work to a thread costs more than it saves
 
 Result = TypeVar("Result")
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
@@ -42,10 +42,13 @@ def own_threads() -> Iterator[None]:
             _pool.reset(token)
 
 
-def over_rows(work: Callable[[int, int], Result], rows: int, width: int) -> list[Result]:
-    """The results of `work(start, stop)` on one range of rows for each thread."""
+def over_rows(work: Callable[[int, int], Result], rows: int, cost: int) -> list[Result]:
+    """The results of `work(start, stop)` on one range of rows for each thread.
+
+    `cost` is the time for a row, in units of reading one number from memory.
+    """
     pool, workers = _pool.get() or (None, 1)
-    parts = min(workers, rows * width // ENTRIES_PER_THREAD)
+    parts = min(workers, rows * cost // WORK_PER_THREAD)
     if pool is None or parts < 2:
         return [work(0, rows)]
     edges = [rows * part // parts for part in range(parts + 1)]
@@ -63,7 +66,7 @@ def gram(block: Callable[[int, int], np.ndarray], rows: int, width: int) -> np.n
             total += M.T @ M  # numpy calls syrk for this
         return total
 
-    return np.sum(over_rows(accumulate, rows, width), axis=0)
+    return np.sum(over_rows(accumulate, rows, width + width**2 // 10), axis=0)
 
 
 def times(B: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -113,7 +116,7 @@ class Features:
                 last = min(first + BLOCK_ROWS, stop)
                 np.matmul(self._block(C, first, last), T, out=out[first:last])
 
-        over_rows(fill, *out.shape)
+        over_rows(fill, len(out), T.size // 4)
         return out
 
     def gram(self, C: sparse.csr_array, T: np.ndarray | None = None) -> np.ndarray:
