@@ -1,0 +1,273 @@
+"""The runnable controller: a law, in the user's units."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ren.equilibrium import equilibrium
+from ren.explicit import Array, Explicit
+from ren.kernel import Stepper
+from youla.errors import Error, InputError
+from youla.laws import files
+from youla.laws.circuit import Circuit
+from youla.laws.records import CertificateRecord, ControllerRecord, ExplicitRecord, Limits
+from youla.laws.writing import StrPath
+from youla.model.arguments import per_channel, real_array
+from youla.model.plant import sample_time
+from youla.proof.certificate import Certificate
+
+KIND = "youla-ren"
+# No sensor reads this far from rest in any unit. Such a sample is skipped, since the state would
+# take thousands of samples to forget it, or overflow.
+ABSURD = 1e30
+
+_FLOAT = np.dtype(float)
+_PLAIN = frozenset({float, np.float64, int, list, tuple})
+
+
+class Controller:
+    """A control law and its state. It starts at rest.
+
+    Parameters
+    ----------
+    law
+        From y − `y_rest` to u − `u_rest`. Its first `nu` states hold the previous input's
+        deviation, and its last `nu` neurons are the input limits.
+    dt
+        The sample time in seconds.
+    u_rest, y_rest
+        The operating point.
+    u_limits
+        (low, high) in the user's units, infinite where absent. No output lies outside them.
+    inputs, measured
+        The names of the channels of u and y.
+    certificate
+        What is proved of `law`, if anything.
+    """
+
+    def __init__(
+        self,
+        law: Explicit,
+        dt: float,
+        u_rest: ArrayLike,
+        y_rest: ArrayLike,
+        u_limits: tuple[ArrayLike, ArrayLike],
+        inputs: Sequence[str],
+        measured: Sequence[str],
+        certificate: Certificate | None = None,
+    ) -> None:
+        self.law, self.certificate, self.dt = law, certificate, sample_time(dt)
+        self.nu, self.ny = law.ny, law.nu
+        self.inputs, self.measured = tuple(inputs), tuple(measured)
+        self.u_rest = per_channel(u_rest, self.nu, "u_rest")
+        self.y_rest = per_channel(y_rest, self.ny, "y_rest")
+        low, high = (per_channel(end, self.nu, "u_limits", infinite=True) for end in u_limits)
+        self.u_limits = (low, high)
+        # These are compiled into the stepper, so changing them later would only mislead.
+        for array in (self.u_rest, self.y_rest, low, high):
+            array.flags.writeable = False
+        self._require_agreement()
+        self._stepper = Stepper(self._in_users_units())
+
+    @property
+    def state(self) -> Array:
+        """A copy of the law's state, in deviations from rest."""
+        return self._stepper.signals[: self.law.nx].copy()
+
+    def step(self, y: ArrayLike, reference: None = None, applied: ArrayLike | None = None) -> Array:
+        """Take this sample's measurement and return this sample's input, of shape (nu,).
+
+        `applied` is the previous command that reached the actuator, if something else drove the
+        plant. NaN, infinity or a wrong shape raises `InputError` and leaves the state as it was.
+        A value beyond 1e30 skips the sample: the state stays, and the last input is held.
+        """
+        if reference is not None:
+            raise InputError(
+                "this controller rejects disturbances and tracks no reference; leave reference out"
+            )
+        if applied is not None:
+            return self._follow(y, applied)
+        kind = type(y)
+        if (kind is np.ndarray and y.dtype is _FLOAT) or kind in _PLAIN:  # type: ignore[union-attr]
+            try:
+                u = self._stepper.step(y)
+            except (InputError, OverflowError):
+                u = None
+            if u is not None:
+                return u
+        return self._careful_step(_sample(y, self.ny, "y"))
+
+    def reset(self, y: ArrayLike | None = None, u: ArrayLike | None = None) -> None:
+        """Go to rest, or to the steady state under the reading `y` and the applied input `u`.
+
+        The second takes over a running plant without a transient of the controller's own. Either
+        argument, if left out, is at its resting value.
+        """
+        dy = np.zeros(self.ny) if y is None else _sample(y, self.ny, "y") - self.y_rest
+        du = np.zeros(self.nu) if u is None else _sample(u, self.nu, "u") - self.u_rest
+        if _absurd(dy) or _absurd(du):
+            raise InputError(f"y and u must lie within {ABSURD:g} of rest; found {y} and {u}")
+        state = _steady_state(self.law, dy, du) if dy.any() or du.any() else 0.0
+        self._stepper.signals[: self.law.nx] = state
+
+    def save(self, path: StrPath) -> None:
+        """Write the law and its certificate, but not the state, for `youla.load`."""
+        record = ControllerRecord(
+            dt=self.dt,
+            inputs=list(self.inputs),
+            measured=list(self.measured),
+            u_rest=self.u_rest.tolist(),
+            y_rest=self.y_rest.tolist(),
+            u_limits=Limits.of(*self.u_limits),
+            law=ExplicitRecord.of(self.law),
+            certificate=CertificateRecord.of(self.certificate) if self.certificate else None,
+        )
+        files.save(path, KIND, record)
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Self:
+        """Rebuild what `save` wrote, and check its certificate."""
+        record = ControllerRecord.model_validate(content)
+        law = record.law.build()
+        certificate = record.certificate.build(law) if record.certificate else None
+        built = {"law": law, "u_limits": record.u_limits.build(), "certificate": certificate}
+        controller = cls(**{**dict(record), **built})
+        if certificate and not certificate.verify():
+            raise InputError("its certificate does not hold for its law")
+        return controller
+
+    def to_control(self, name: str | None = None) -> Any:
+        """Return the law as a discrete `control.NonlinearIOSystem` from y to u, at rest for x = 0.
+
+        Its signals have the plant's names, so `control.interconnect` joins the two by itself.
+        The law includes its sign: close a loop with `control.feedback(plant, law, sign=+1)`.
+        """
+        import control  # slow to import, and not needed to run the law
+
+        scratch = copy.deepcopy(self)
+
+        def output(t: float, x: Array, y: Array, params: Any) -> Array:
+            scratch._stepper.signals[: self.law.nx] = x
+            return scratch.step(y)
+
+        def update(t: float, x: Array, y: Array, params: Any) -> Array:
+            output(t, x, y, params)
+            return scratch.state
+
+        return control.NonlinearIOSystem(
+            update,
+            output,
+            inputs=_labels(self.measured),
+            outputs=_labels(self.inputs),
+            states=self.law.nx,
+            dt=self.dt,
+            name=name,
+        )
+
+    def __repr__(self) -> str:
+        ranges = zip(self.inputs, *self.u_limits, strict=True)
+        inputs = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, low, high in ranges)
+        proof = f"{self.certificate.scope} certificate" if self.certificate else "no certificate"
+        return (
+            f"<Controller from {', '.join(self.measured)} to {inputs}; dt = {self.dt:g}, "
+            f"{self.law.nx} states, {proof}>"
+        )
+
+    def _follow(self, y: ArrayLike, applied: ArrayLike) -> Array:
+        reading = _sample(y, self.ny, "y")
+        previous = _sample(applied, self.nu, "applied") - self.u_rest
+        if _absurd(previous):
+            return self._held()
+        self._stepper.signals[: self.nu] = previous
+        return self.step(reading)
+
+    def _careful_step(self, y: Array) -> Array:
+        u = self._stepper.step(y)
+        if u is not None:
+            return u
+        if not _absurd(y - self.y_rest):
+            # The state has overflowed: a law without limits may diverge while its loop is open.
+            self.reset()
+        return self._held()
+
+    def _held(self) -> Array:
+        return np.clip(self.u_rest + self._stepper.signals[: self.nu], *self.u_limits)
+
+    def _in_users_units(self) -> Explicit:
+        law = self.law
+        circuit = Circuit(self.ny, law.nx + self.ny, law.nv + self.ny + self.nu)
+        # The offsets get neurons of their own. Folded into the biases, they would not cancel
+        # exactly at rest, and round-off could put u beyond a limit.
+        dy = circuit.inputs
+        if self.y_rest.any():
+            dy = circuit.neurons(dy - circuit.constant(self.y_rest))
+        du = circuit.embed(law, dy)
+        u = circuit.neurons(du + circuit.constant(self.u_rest), *self.u_limits)
+        # A fuse: these states overflow on an absurd reading, which makes the stepper refuse the
+        # step. The usual step then needs no test in Python.
+        circuit.update(circuit.states(self.ny), dy * (np.finfo(float).max / ABSURD))
+        return circuit.finish(u)
+
+    def _require_agreement(self) -> None:
+        law, nu, certificate = self.law, self.nu, self.certificate
+        if not (self.ny and 0 < nu <= min(law.nx, law.nv)):
+            raise InputError("a law needs a reading, and a state and a limit for each input")
+        if (len(self.inputs), len(self.measured)) != (nu, self.ny):
+            raise InputError(
+                f"the law has {nu} inputs and {self.ny} readings; found the names "
+                f"{self.inputs} and {self.measured}"
+            )
+        own = np.array([law.low[-nu:], law.high[-nu:]])
+        room = np.array(self.u_limits) - self.u_rest
+        if law.tanh[-nu:].any() or not np.allclose(room, own, rtol=1e-12, atol=0):
+            raise InputError(
+                f"the limits {np.array(self.u_limits).tolist()} disagree with the law, which clips "
+                f"at {(own + self.u_rest).tolist()}"
+            )
+        if certificate and not (
+            certificate.plant.dt == self.dt
+            and all(
+                np.array_equal(getattr(law, field.name), getattr(certificate.law, field.name))
+                for field in fields(law)
+            )
+        ):
+            raise InputError("the certificate is for another law or sample time")
+
+
+def _sample(value: Any, channels: int, name: str) -> Array:
+    array = real_array(value, name)
+    if array.ndim > 1 or array.size != channels:
+        raise InputError(f"{name} must have shape ({channels},); found shape {array.shape}")
+    return array.reshape(channels)
+
+
+def _absurd(deviation: Array) -> bool:
+    return bool(np.abs(deviation).max() >= ABSURD)
+
+
+def _steady_state(law: Explicit, dy: Array, du: Array) -> Array:
+    weights = law.weights.copy()
+    previous = weights[law.nv : law.nv + law.ny]
+    previous[:] = 0
+    previous[:, law.columns["1"]] = du
+    circuit = Circuit(1, law.nx, law.nv + law.nx)
+    u = circuit.embed(replace(law, weights=weights), circuit.constant(dy))
+    # `equilibrium` reports neurons, so each state is copied to one.
+    circuit.neurons(np.eye(law.nx, u.shape[1]))
+    try:
+        return equilibrium(circuit.finish(u))[1][law.nv :]
+    except Error:
+        raise InputError(
+            "the law does not settle with this y and u held; reset() to rest, and pass applied to "
+            "step while the other controller drives"
+        ) from None
+
+
+def _labels(names: tuple[str, ...]) -> list[str] | int:
+    """python-control reserves the dot, and numbers the signals itself if given their count."""
+    labels = [name.replace(".", "_") for name in names]
+    return labels if len(set(labels)) == len(labels) else len(labels)
