@@ -20,9 +20,12 @@ from youla.convex.readout import Residuals
 from youla.errors import SolverError
 
 TOLERANCE = 1e-8
-ACCEPTABLE = 1e-7  # the residuals at which a solve that stalls still counts
+ACCEPTABLE = 1e-6  # the residuals at which a solve that stalls still counts
 MAX_ITERATIONS = 200
 CAUTIOUS_AFTER = 50  # iterations; unequal primal and dual steps are faster, but can cycle on a QP
+# A proximal term on λ. It caps the weights, and keeps λ finite where the constraints leave no
+# interior, as u ≤ 0 and u ≥ 0 do. It alters the steps, and not the optimum.
+PROXIMAL = 1e-12
 
 logger = logging.getLogger(__name__)
 
@@ -60,13 +63,13 @@ def solve_structured(program: Program) -> Solution:
             theta = problem.theta + problem.T @ point.x[system.eta]
             best = Solution(theta, here.objective, iteration, here.residuals)
         stalled = max(best.residuals) < ACCEPTABLE and iteration > best.iterations + 2
-        stalled |= 0 < point.s @ point.lam < 1e-20
+        stalled |= (point.s * point.lam).min(initial=1) < 1e-40
         if error < TOLERANCE or stalled or not np.isfinite(sum(here.residuals)):
             break
         here.refuse_if_diverging(problem)
 
         # One factorisation serves all the directions below.
-        system.factor(point.lam / point.s)
+        system.factor(here.weights)
 
         # Predict: how far would μ fall on the way straight to the optimum?
         products = point.s * point.lam
@@ -81,7 +84,7 @@ def solve_structured(program: Program) -> Solution:
         step = here.direction(change)
 
         # Centre the pairs that block a longer step. The more features, the dearer an iteration.
-        for _ in range(1 if len(problem.Q) < 200 else 2):
+        for _ in range(1 if len(problem.Q) < 400 else 2):
             lengths = np.array([step.primal_length, step.dual_length])
             if lengths.min() > 0.8:
                 break
@@ -116,6 +119,7 @@ class _Iterate:
     primal: np.ndarray  # Gx + s − h
     dual: np.ndarray  # Hx + c + Gᵀλ
     residuals: Residuals
+    weights: np.ndarray  # about λ/s
 
     @classmethod
     def at(cls, point: _Point, problem: Reduced, system: NewtonSystem) -> "_Iterate":
@@ -130,31 +134,44 @@ class _Iterate:
             dual=_largest(dual) / max(_largest(gradient), _largest(lam), 1),
             gap=float(gap / max(abs(objective), 1e-6 * max(len(s), 1))),
         )
-        return cls(point, system, objective, gradient, primal, dual, residuals)
+        weights = lam / (s + PROXIMAL * lam)
+        return cls(point, system, objective, gradient, primal, dual, residuals, weights)
 
     def direction(self, change: np.ndarray) -> _Step:
         """The Newton step that removes both residuals, and alters s∘λ by `change`."""
-        (_, s, lam), system = self.point, self.system
-        dx = system.solve(-self.dual - system.Gt @ ((change + lam * self.primal) / s))
-        ds = -self.primal - system.G @ dx
-        return self._step(dx, ds, (change - lam * ds) / s)
+        return self._step(*self._solve(self.dual, self.primal, change))
 
     def refined(self, step: _Step) -> _Step:
         """One round of iterative refinement. Only the dual equation is not met by construction."""
-        (_, s, lam), system = self.point, self.system
-        dx = system.solve(-self.dual - system.hessian_times(step.x) - system.Gt @ step.lam)
-        ds = -(system.G @ dx)
-        return self._step(step.x + dx, step.s + ds, step.lam - lam * ds / s)
+        missed = self.dual + self.system.hessian_times(step.x) + self.system.Gt @ step.lam
+        dx, ds, dlam = self._solve(missed, 0.0, 0.0)
+        return self._step(step.x + dx, step.s + ds, step.lam + dlam)
 
     def refuse_if_diverging(self, problem: Reduced) -> None:
         """Raise if λ has become a proof that nothing is feasible, or x a ray of falling cost."""
         (x, _, lam), system = self.point, self.system
-        if _largest(self.dual) + _largest(self.gradient) < -1e-7 * (problem.h @ lam):
-            raise infeasible(np.union1d(blamed(problem.owner, system.G, lam), problem.equalities))
+        if (margin := -problem.h @ lam) > 1e4:
+            # Farkas: every feasible point has ‖x‖₁ ≥ margin/‖Gᵀλ‖∞, in units where 1 is typical.
+            # Once λ is huge, rounding stops that bound from growing, and less must do.
+            far = np.clip(1e14 / lam.max(), 1e4, 1e7)
+            if margin > far * _largest(system.project(system.Gt @ lam)):
+                culprits = blamed(problem.owner, system.G, lam)
+                raise infeasible(np.union1d(culprits, problem.equalities))
         if (size := _largest(x)) > 1e8 and (fall := -system.c @ x) > 0:
             curvature = x @ (self.gradient - system.c)
             if (system.G @ x).max(initial=0) < 1e-8 * size and curvature < 1e-8 * fall:
                 raise unbounded()
+
+    def _solve(
+        self, dual: np.ndarray, primal: np.ndarray | float, change: np.ndarray | float
+    ) -> _Point:
+        """H·dx + Gᵀdλ = −dual,  G·dx + ds = PROXIMAL·dλ − primal,  λ∘ds + s∘dλ = change."""
+        system = self.system
+        dlam = self.weights * (change / self.point.lam + primal)
+        dx = system.solve(-dual - system.Gt @ dlam)
+        Gdx = system.G @ dx
+        dlam += self.weights * Gdx
+        return _Point(dx, PROXIMAL * dlam - primal - Gdx, dlam)
 
     def _step(self, dx: np.ndarray, ds: np.ndarray, dlam: np.ndarray) -> _Step:
         primal = -1 / (ds / self.point.s).min(initial=-1)

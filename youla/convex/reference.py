@@ -38,19 +38,22 @@ def solve_with_clarabel(program: Program) -> Solution:
     b = np.concatenate([origin[linked], program.b + program.A @ origin])
     cones = [clarabel.ZeroConeT(len(linked)), *dims_to_solver_cones(program.cones)]
     H = sparse.block_diag([program.H[columns][:, columns], sparse.coo_array(program.Q)])
-    H, c = sparse.triu(H, format="csc"), np.pad(c[columns], (0, p))
+    H, c = sparse.csc_array(H), np.pad(c[columns], (0, p))
 
     status, result = _run(H, c, A, b, cones)
     if status == "Solved":
-        # Clarabel's own residual is relative to ‖x‖, so a diverging x can pass as a solution.
-        x, s = np.array(result.x), np.array(result.s)
-        primal = np.abs((A @ x + s - b) / (1 + np.abs(s) + np.abs(b))).max(initial=0)
+        # Clarabel's own residuals are relative to ‖x‖, so a diverging x can pass as a solution.
+        x, s, z = np.array(result.x), np.array(result.s), np.array(result.z)
         objective = result.obj_val + constant
-        gap = abs(result.obj_val - result.obj_val_dual) / max(abs(objective), 1)
-        if primal < ACCEPTABLE:
-            residuals = Residuals(float(primal), result.r_dual, gap)
+        gap = abs(s @ z) + np.abs(x) @ np.abs(H @ x + c + A.T @ z)
+        residuals = Residuals(
+            primal=float(np.abs((A @ x + s - b) / (1 + np.abs(s) + np.abs(b))).max(initial=0)),
+            dual=result.r_dual,
+            gap=float(gap / max(abs(objective), np.sqrt(len(b)))),
+        )
+        if max(residuals) < ACCEPTABLE:
             return Solution(program.T @ x[len(columns) :], objective, result.iterations, residuals)
-        status = f"a constraint broken by {primal:.0e}"
+        status = f"residuals of {max(residuals):.0e}"
 
     # Without the cost, Clarabel tells infeasibility from lack of progress far more reliably.
     verdict, check = _run(sparse.csc_array(H.shape), 0 * c, A, b, cones)
@@ -75,5 +78,5 @@ def _run(
     settings.equilibrate_enable = False  # it would undo how `scaling` tames loose bounds
     settings.reduced_tol_feas = ACCEPTABLE
     settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = ACCEPTABLE
-    result = clarabel.DefaultSolver(H, c, A, b, cones, settings).solve()
+    result = clarabel.DefaultSolver(sparse.triu(H, format="csc"), c, A, b, cones, settings).solve()
     return str(result.status).removeprefix("Almost"), result

@@ -26,7 +26,7 @@ def normalise(program: Program, links: Mapping[str, Link]) -> Program:
     H, c, T = scaled(program.H, columns, columns), program.c * columns, T * step
     Q = T.T @ program.Q @ T
 
-    count = max(len(program.b), len(T), np.count_nonzero(H.diagonal()))
+    count = max(len(program.b), len(T), int(np.count_nonzero(H.diagonal())))
     unit = (np.abs(c).sum() + H.diagonal().sum() or np.trace(Q) or count) / count
     # Shorten the directions in which the regulariser is steeper than the rest of the cost.
     shrink = 1 / np.sqrt(1 + np.diag(Q) / unit * len(Q) / count)
@@ -87,7 +87,8 @@ def _typical_step(program: Program, gain: np.ndarray) -> float:
     for sizes in (wanted, distance):
         if (sizes > 0).any():
             # Not the median: near an ℓ1 optimum, most residuals can be zero but for rounding.
-            return float(np.quantile(sizes[sizes > 0], 0.9))
+            typical = float(np.quantile(sizes[sizes > 0], 0.9))
+            return max(typical, 1e-3 * wanted.max())
     return 1.0
 
 

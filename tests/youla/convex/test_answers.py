@@ -168,3 +168,22 @@ def test_an_unfinished_solve_is_never_returned(links, monkeypatch):
     with pytest.raises(SolverError, match="stalled"):
         solve_readout(links, "l1", box, solver="structured")
     assert solve_readout(links, "l1", box).solver == "clarabel"
+
+
+@pytest.mark.parametrize("size", [1e-13, 1e-38])
+def test_features_that_have_all_but_died_away(links, size, solver):
+    transients = size * np.random.default_rng(0).normal(size=(120, 2, 3))
+    padded = {
+        name: Link(link.offset, np.concatenate([link.Phi, transients, link.Phi], axis=-1))
+        for name, link in links.items()
+    }
+    expected = solve_readout(links, "l1", box, regulariser=0.5)
+    readout = solve_readout(padded, "l1", box, regulariser=1, solver=solver)
+    assert readout.objective == pytest.approx(expected.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("cost", ["l1", "l2", "peak"])
+def test_constraints_that_leave_no_interior(links, cost):
+    expected = solve_readout(links, cost, lambda u: u[:5] == 1)
+    readout = solve_readout(links, cost, lambda u: [u[:5] <= 1, u[:5] >= 1], solver="structured")
+    assert readout.objective == pytest.approx(expected.objective, rel=1e-6)
