@@ -110,7 +110,7 @@ class Controller:
         dy = np.zeros(self.ny) if y is None else _sample(y, self.ny, "y") - self.y_rest
         du = np.zeros(self.nu) if u is None else _sample(u, self.nu, "u") - self.u_rest
         if _absurd(dy) or _absurd(du):
-            raise InputError(f"y and u must lie within {ABSURD:g} of rest; found {y} and {u}")
+            raise InputError(f"y and u must lie within {ABSURD:g} of rest; found {y!r} and {u!r}")
         state = _steady_state(self.law, dy, du) if dy.any() or du.any() else 0.0
         self._stepper.signals[: self.law.nx] = state
 
@@ -177,13 +177,22 @@ class Controller:
             f"{self.law.nx} states, {proof}>"
         )
 
-    def _follow(self, y: ArrayLike, applied: ArrayLike) -> Array:
-        reading = _sample(y, self.ny, "y")
-        previous = _sample(applied, self.nu, "applied") - self.u_rest
-        if _absurd(previous):
+    def _follow(self, y: ArrayLike, applied: Any) -> Array:
+        plain = type(applied) is np.ndarray and applied.dtype is _FLOAT
+        if not (plain and applied.shape == (self.nu,)):
+            applied = _sample(applied, self.nu, "applied")
+        deviation = applied - self.u_rest
+        if _absurd(deviation):
+            _sample(applied, self.nu, "applied")  # NaN and infinity are refused, not skipped
+            _sample(y, self.ny, "y")
             return self._held()
-        self._stepper.signals[: self.nu] = previous
-        return self.step(reading)
+        previous = self._stepper.signals[: self.nu]
+        before, previous[:] = previous.copy(), deviation
+        try:
+            return self.step(y)
+        except InputError:
+            previous[:] = before
+            raise
 
     def _careful_step(self, y: Array) -> Array:
         u = self._stepper.step(y)
@@ -246,7 +255,7 @@ def _sample(value: Any, channels: int, name: str) -> Array:
 
 
 def _absurd(deviation: Array) -> bool:
-    return bool(np.abs(deviation).max() >= ABSURD)
+    return not all(-ABSURD < value < ABSURD for value in deviation.tolist())
 
 
 def _steady_state(law: Explicit, dy: Array, du: Array) -> Array:

@@ -8,15 +8,18 @@ import hashlib
 import json
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Strict, ValidationError
 
 from youla.errors import FileError
 from youla.laws.writing import StrPath, write_atomically
 
 FORMAT = "youla-law"
 VERSION = 1
+
+# Some JSON tools write every number with a point.
+Whole = Annotated[int, Strict(False)]
 
 
 class Record(BaseModel):
@@ -27,7 +30,7 @@ class Record(BaseModel):
 
 class _Envelope(Record):
     format: str
-    version: int
+    version: Whole
     kind: str
     checksum: str
     content: dict[str, Any]
@@ -61,7 +64,7 @@ def load(path: StrPath) -> Any:
     """
     document = _document(path)
     version = document.get("version")
-    if isinstance(version, int) and version > VERSION:
+    if isinstance(version, int | float) and version > VERSION:
         raise FileError(
             f"{path} has format version {version}, which is newer than this youla reads "
             f"({VERSION}); upgrade youla"

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from ren.explicit import Array, Explicit
-from youla.laws.files import Record
+from youla.laws.files import Record, Whole
 from youla.model.arguments import real_array
 from youla.model.plant import SHAPES, Plant
 from youla.proof.certificate import Certificate, Scope
@@ -31,7 +31,7 @@ class Limits(Record):
 
 
 class ExplicitRecord(Record):
-    nx: int
+    nx: Whole
     limits: Limits
     tanh: list[bool]
     weights: Matrix
@@ -79,7 +79,7 @@ class CertificateRecord(Record):
     """A certificate without its law, which the file holds once."""
 
     model_error: float
-    delay_error: int
+    delay_error: Whole
     scope: Scope
     linearised: bool
     disturbance_bound: Vector | None

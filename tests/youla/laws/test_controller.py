@@ -60,7 +60,7 @@ def test_any_spelling_of_a_reading(y):
         ({"y": np.zeros((2, 1))}, r"found shape \(2, 1\)"),
         ({"y": "12"}, "real numbers"),
         ({"y": np.array([1j, 0])}, "real numbers"),
-        ({"y": [0, 0], "applied": [0, np.nan]}, "applied must be finite"),
+        ({"y": [0, 0], "applied": np.array([0, np.nan])}, "applied must be finite"),
         ({"y": [0, 0], "applied": 0}, "applied must have shape"),
         ({"y": [0, 0], "reference": 0}, "tracks no reference"),
     ],
