@@ -1,0 +1,121 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from youla import catalogue
+from youla.errors import FileError, InputError
+from youla.model.problem import pose
+from youla.problem_file import read_problem
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.toml"))
+MATRICES = "A = [[0.5]]\nB = [[2]]\nC = [[3]]\n"
+TEXT = f"""u_limits = [-inf, 2]
+[plant]
+dt = 0.1
+{MATRICES}[disturbance]
+kind = "steps"
+amplitude = 4
+"""
+
+
+def read(folder, text):
+    path = folder / "problem.toml"
+    path.write_text(text, encoding="utf-8-sig")
+    return read_problem(path)
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        MATRICES + 'outputs = ["θ"]\n',
+        'numerator = [6]\ndenominator = [1, -0.5]\noutputs = ["θ"]\n',
+        'A = 0.5\nB1 = 2\nB2 = 2\nC1 = 3\nC2 = 3\nmeasured = ["θ"]\n',
+    ],
+)
+def test_three_forms_of_one_plant(tmp_path, plant):
+    problem = pose(**read(tmp_path, TEXT.replace(MATRICES, plant)))
+    found = problem.plant
+    assert_allclose([found.A, found.C2 @ found.B2, found.C1 @ found.B1], [[[0.5]], [[6]], [[6]]])
+    assert (found.dt, found.measured) == (0.1, ("θ",))
+    assert_allclose(problem.u_limits, [[-np.inf], [2]])
+
+
+def test_tables_add_and_a_recording_lies_beside_its_problem(tmp_path):
+    np.savetxt(tmp_path / "d.csv", np.tile([0.5, -0.25], 20))
+    more = (
+        '[[disturbance]]\nkind = "recording"\nfile = "d.csv"\n'
+        '[[disturbance]]\nkind = "sines"\namplitude = 10\nperiod = [100, 200]\n'
+        '[[disturbance]]\nkind = "impulses"\namplitude = 100\nwidth = 2\n'
+        '[[cost]]\nkind = "l1"\n[[cost]]\nkind = "peak"\nz = 0\ndu = 3\n'
+    )
+    problem = pose(**read(tmp_path, TEXT.replace("[disturbance]", "[[disturbance]]") + more))
+    assert (problem.disturbance.size(1), problem.disturbance.timescale) == (114.5, 150)
+    assert [(t.kind, *t.z, *t.du) for t in problem.norms.terms] == [("l1", 1, 0), ("peak", 0, 3)]
+
+
+def test_only_what_is_stated_is_passed_on(tmp_path):
+    arguments = read(tmp_path, 'description = "x"\ncost = "l1"\nseed = 3\n' + TEXT)
+    assert set(arguments) == {"plant", "disturbance", "u_limits", "cost", "seed"}
+    assert (arguments["cost"], arguments["seed"]) == ("l1", 3)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("u_limits", "u_limit", "unknown key 'u_limit'; did you mean 'u_limits'"),
+        ("amplitude", "amplitdue", r"\[disturbance\].*did you mean 'amplitude'"),
+        ("steps", "step", "did you mean 'steps'"),
+        ("kind", "knid", "kind is missing .found 'knid'"),
+        ("B =", "b =", r"\[plant\].*did you mean 'B'"),
+        ("dt = 0.1", "", "dt is missing.*0 for continuous"),
+        ("dt = 0.1", "dt = true", "dt: Input should be a valid number"),
+        ("dt = 0.1", "dt = -1", "must be a positive number"),
+        ("dt = 0.1", "dt = 0,1", "not valid TOML.*line 3"),
+        ("= 4", "= 4\nnoise = 1", "move it above the first table"),
+        ("= 4", '= "4"', "amplitude: expected a number"),
+        ("= 4", "= 4\nhold = 1.5", "whole number of samples"),
+        ("[[2]]", "[[2], [1]]", r": B maps.*found \(2, 1\)"),
+        ("[[3]]", "[[nan]]", "C must be finite"),
+        ("u_limits", 'cost = "L1"\nu_limits', "did you mean 'l1'"),
+        ("u_limits", "cost = []\nu_limits", "expected a table"),
+        ("= 4", "= 4\n[operating_point]\nv = 1", "choose from x, u, y"),
+        ("= 4", '= 4\n[reservoir]\nkind = "tuned"\nstates = 3', "unknown key 'states'"),
+        ("dt = 0.1\n" + MATRICES, 'cartpole = "clasic"\n', "did you mean 'classic'"),
+        (MATRICES, "numerator = [1]\ndenominator = [0]\n", "zero denominator"),
+        (MATRICES, "numerator = [[1], 2]\ndenominator = [1, 2]\n", r"\[plant\]"),
+        ('"steps"\namplitude = 4', '"recording"\nfile = "d.csv"', "d.csv: No such file"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, old, new, message):
+    with pytest.raises(FileError, match=message):
+        read(tmp_path, TEXT.replace(old, new))
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_each_example_poses_a_limited_problem(path):
+    arguments = read_problem(path)
+    for key in ("reservoir", "samples"):
+        arguments.pop(key, None)
+    assert pose(**arguments).limited.all()
+
+
+@pytest.mark.parametrize("name", catalogue.names())
+def test_each_catalogue_entry_poses_a_limited_problem(name):
+    assert pose(**catalogue.problem(name)).limited.all()
+    assert catalogue.describe(name)
+
+
+def test_the_open_loop_on_the_square_waves_is_the_reference_figure():
+    plant = pose(**catalogue.problem("echo")).plant
+    x, total = np.zeros(2), 0.0
+    for d in catalogue.square_waves():
+        total += abs(plant.C1 @ x).item()
+        x = plant.A @ x + plant.B1 @ d
+    assert total == pytest.approx(1274.6, abs=0.05)
+
+
+def test_an_unknown_catalogue_name():
+    with pytest.raises(InputError, match="did you mean 'crazyflie'"):
+        catalogue.problem("crazyfly")
