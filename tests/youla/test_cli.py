@@ -1,0 +1,121 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import youla
+from youla.errors import MarginError
+from youla.main import main
+
+SMALL = """seed = 5
+u_limits = [-1, 1]
+[plant]
+dt = 1
+A = 0.8
+B = 1
+C = 1
+inputs = ["[/red] $x{$"]
+[disturbance]
+kind = "steps"
+amplitude = 1.5
+hold = 20
+[reservoir]
+kind = "random"
+states = 4
+neurons = 4
+"""
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Run `youla` in an empty folder, and return its exit code, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["youla", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def attempts(monkeypatch):
+    """Make every design fail, and gather the arguments of each."""
+    calls = []
+
+    def design(**arguments):
+        calls.append(arguments)
+        print("a solver's chatter")
+        raise MarginError("no margin for [/red]")
+
+    monkeypatch.setitem(vars(youla), "design", design)
+    return calls
+
+
+def test_help_is_light():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "youla", "--help"],
+        capture_output=True, text=True, check=True,
+    )  # fmt: skip
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "demo" in done.stdout
+    assert "typer" in imported
+    assert not imported & {"torch", "cvxpy", "numba", "matplotlib"}
+
+
+def test_demo(command):
+    code, out, err = command("demo", "--json")
+    report = json.loads(out)
+    assert code == 0
+    assert "%" in err
+    assert report["square_waves"]["open_loop"] == pytest.approx(1274.6, abs=0.05)
+    assert report["square_waves"]["designed"] < 510  # the published figure
+    assert youla.load(report["files"]["controller"]).certificate.scope == "global"
+    text = Path("out/demo/summary.txt").read_text(encoding="utf-8")
+    assert f"‖z‖₁ = {report['square_waves']['designed']:.1f}" in text
+
+
+def test_design_from_a_file(command):
+    Path("small.toml").write_text(SMALL)
+    code, out, _ = command("design", "small.toml")
+    folder = Path("out/small")
+    assert code == 0
+    assert {p.name for p in folder.iterdir()} == {"controller.json", "summary.txt", "design.png"}
+    assert out.startswith((folder / "summary.txt").read_text(encoding="utf-8"))
+    assert youla.load(folder / "controller.json").inputs == ("[/red] $x{$",)
+
+
+def test_a_failed_design_is_one_message_and_no_files(command, attempts):
+    code, out, err = command("design", "dc-motor", "--json", "-o", "a/b")
+    assert (code, out) == (1, "")
+    assert err.endswith("\nerror: no margin for [/red]\n")
+    assert not list(Path().iterdir())
+
+
+def test_the_seed_option_overrides_the_file(command, attempts):
+    Path("small.toml").write_text(SMALL)
+    command("design", "small.toml")
+    command("design", "small.toml", "--seed", "0")
+    assert [call["seed"] for call in attempts] == [5, 0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["design", "ecoh"], "did you mean 'echo'?"),
+        (["design", "taken"], "cannot read taken"),
+        (["design", "echo", "-o", "file/below"], "cannot write to file/below"),
+        (["demo", "-o", "file"], "cannot write to file"),
+        (["demo", "-o", "taken"], "design.png is a folder"),
+    ],
+)
+def test_refusals_come_before_the_design(command, attempts, arguments, message):
+    Path("file").touch()
+    Path("taken/design.png").mkdir(parents=True)
+    code, _, err = command(*arguments)
+    assert (code, attempts) == (1, [])
+    assert message in err

@@ -1,0 +1,160 @@
+"""`youla demo` and `youla design`. What is slow to import is imported once a command runs."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+import youla
+from ren.explicit import Array
+from youla.errors import FileError
+from youla.laws.writing import write_atomically
+
+if TYPE_CHECKING:
+    from youla.result import Design
+
+app = typer.Typer()
+
+FILES = {"controller": "controller.json", "summary": "summary.txt", "plot": "design.png"}
+
+Output = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", metavar="DIR", help="Folder for the files.", show_default="out/<name>"
+    ),
+]
+Seed = Annotated[
+    int | None,
+    typer.Option(min=0, help="Seed of all random draws.", show_default="the problem's, or 0"),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON, and nothing else.")]
+
+
+@app.command()
+def demo(output: Output = None, seed: Seed = None, as_json: Json = False) -> None:
+    """Design for the published echo-REN example, and run its square-wave test."""
+    from youla import catalogue
+
+    folder = output or Path("out", "demo")
+    result = _designed(catalogue.problem("echo"), folder, seed)
+    waves = catalogue.square_waves()
+    designed, base, open_loop = (
+        float(np.abs(result.simulate(waves, law=law).z).sum())
+        for law in ("designed", "base", "none")
+    )
+    text = (
+        f"{result}\n\nSquare-wave test: ‖z‖₁ = {designed:.1f} "
+        f"(base controller {base:.1f}, open loop {open_loop:.1f})"
+    )
+    test = {"designed": designed, "base": base, "open_loop": open_loop}
+    files = _written(result, text, folder, waves)
+    _show(text, {**result.summary(), "square_waves": test}, files, as_json)
+
+
+@app.command()
+def design(
+    problem: Annotated[
+        str, typer.Argument(metavar="PROBLEM", help="A TOML file, or a name from the catalogue.")
+    ],
+    output: Output = None,
+    seed: Seed = None,
+    as_json: Json = False,
+) -> None:
+    """Design a controller, and write it with its certificate, a summary and a plot."""
+    folder = output or Path("out", Path(problem).stem)
+    result = _designed(_arguments(problem), folder, seed)
+    _show(str(result), result.summary(), _written(result, str(result), folder), as_json)
+
+
+def _arguments(problem: str) -> dict[str, Any]:
+    from youla import catalogue
+    from youla.problem_file import read_problem, suggestion
+
+    if problem in catalogue.names() and not os.path.isfile(problem):
+        return catalogue.problem(problem)
+    if not os.path.exists(problem):
+        raise FileError(
+            f"{problem} is neither a file nor a problem of the catalogue; "
+            + suggestion(problem, catalogue.names())
+        )
+    return read_problem(problem)
+
+
+def _designed(arguments: dict[str, Any], folder: Path, seed: int | None) -> "Design":
+    _require_writable(folder)
+    if seed is not None:
+        arguments = {**arguments, "seed": seed}
+    # Whatever a solver prints must not end up among the JSON.
+    with redirect_stdout(sys.stderr), _progress() as progress:
+        progress("loading", 0.0)
+        return youla.design(**arguments, progress=progress)
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(
+            f"cannot write to {folder}: {error.strerror}. Choose another folder with -o"
+        ) from error
+
+
+def _require_writable(folder: Path) -> None:
+    """Try the nearest folder that exists, so that nothing is made before there is a design."""
+    with _writing_to(folder):
+        nearest = next(p for p in (folder, *folder.parents) if p.exists() or p.is_symlink())
+        tempfile.TemporaryFile(dir=nearest).close()
+        for name in FILES.values():
+            if (folder / name).is_dir():
+                raise FileError(f"{folder / name} is a folder; choose another folder with -o")
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str, float], None]]:
+    """Show a bar on a terminal, and a line for each stage in a log."""
+    console = Console(stderr=True)
+    stage_name = TextColumn("{task.description:<24}", markup=False)
+    columns = (stage_name, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_interactive
+    ) as bar:
+        task = bar.add_task("", total=1.0)
+
+        def report(stage: str, fraction: float) -> None:
+            if bar.disable and stage != bar.tasks[0].description:
+                print(f"{fraction:4.0%} {stage}", file=sys.stderr)
+            bar.update(task, description=stage, completed=fraction)
+
+        yield report
+
+
+def _written(
+    result: "Design", text: str, folder: Path, disturbance: Array | None = None
+) -> dict[str, str]:
+    from youla.report.plot import plot_design, save_figure
+
+    figure = plot_design(result, disturbance)
+    with _writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    files = {what: str(folder / name) for what, name in FILES.items()}
+    result.controller.save(files["controller"])
+    write_atomically(files["summary"], f"{text}\n".encode())
+    save_figure(figure, files["plot"])
+    return files
+
+
+def _show(text: str, summary: dict[str, Any], files: dict[str, str], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({**summary, "files": files}, indent=2))
+    else:
+        print(f"{text}\n\nWrote {', '.join(files.values())}")

@@ -1,0 +1,1 @@
+"""What a design looks like to its user."""
