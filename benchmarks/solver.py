@@ -5,7 +5,8 @@ minimise ‖z‖₁ + 1e-4(‖u‖² + ‖θ‖²) subject to |u| ≤ 5, over th
 
 The other solvers get whitened features, and each formulation that might suit them, written out by
 hand and not timed. `solve_readout` is timed whole, with cvxpy's compilation. HiGHS also gets the
-linear part alone, which is compared with `solve_readout` on that same linear program.
+linear part alone. That is another problem, but the quadratic terms are so small here that its
+answer is nearly as good, so it is scored on the full cost too and given a ratio of its own.
 
     python benchmarks/solver.py                  # everything, in about five minutes
     python benchmarks/solver.py --only scaling
@@ -73,20 +74,20 @@ def readout_problem(samples: int, nx: int, nv: int, seed: int, whiten: bool = Tr
     }
 
 
-def objective(links: Links, theta: np.ndarray, weight: float = WEIGHT) -> float:
+def objective(links: Links, theta: np.ndarray) -> float:
     """The cost of a readout, whichever solver found it."""
     z, u = links["z"].signal(theta), links["u"].signal(theta)
-    return float(np.abs(z).sum() + weight * (np.sum(u**2) + theta @ theta))
+    return float(np.abs(z).sum() + WEIGHT * (np.sum(u**2) + theta @ theta))
 
 
-def structured(links: Links, weight: float = WEIGHT) -> Run:
+def structured(links: Links) -> Run:
     """youla's own solver, through its public call."""
     start = time.perf_counter()
     readout = solve_readout(
         links,
-        lambda z, u: cp.norm1(z) + (weight * cp.sum_squares(u) if weight else 0),
+        lambda z, u: cp.norm1(z) + WEIGHT * cp.sum_squares(u),
         lambda u: [u <= LIMIT, u >= -LIMIT],
-        regulariser=weight,
+        regulariser=WEIGHT,
         solver="structured",
     )
     return Run(time.perf_counter() - start, readout.theta)
@@ -236,7 +237,7 @@ QUADRATIC: dict[str, Callable[[Links], Run]] = {
     },
 }
 LINEAR: dict[str, Callable[[Links], Run]] = {
-    f"HiGHS, {form}, {method}": partial(_highs, form=form, method=method, weight=0.0)
+    f"HiGHS, linear part, {form}, {method}": partial(_highs, form=form, method=method, weight=0.0)
     for form, method in [("hinge", "ipm"), ("dual", "ipm"), ("dual", "simplex")]
 }
 
@@ -251,28 +252,34 @@ def _isolated(function: Callable[..., Any], *arguments: Any, limit: float | None
             return None
 
 
-def compare(links: Links, others: dict[str, Any], weight: float, limit: float) -> None:
-    """Print each solver's time over ours, and how far its optimum is from ours."""
-    structured(links, weight)  # loads the compiled kernels
-    ours = sorted((structured(links, weight) for _ in range(5)), key=lambda run: run.seconds)[2]
-    optimum = objective(links, ours.theta, weight)
-    print(f"{'solver':34}{'seconds':>9}{'ratio':>8}{'optimum':>10}{'over limit':>12}")
-    times = []
-    for name, solve in {"solve_readout (median of 5)": None, **others}.items():
-        run = _isolated(solve, links, limit=limit) if solve else ours
+def compare(links: Links, limit: float) -> None:
+    """Print each solver's time over ours, and how far its cost is from ours."""
+    structured(links)  # loads the compiled kernels
+    ours = sorted((structured(links) for _ in range(5)), key=lambda run: run.seconds)[2]
+    optimum = objective(links, ours.theta)
+
+    def report(name: str, run: Run | None) -> float:
+        """Print a row. Return its ratio: a lower bound if stopped, infinity if it disagrees."""
         if run is None:
-            print(f"{name:34}{f'> {limit:.0f}':>9}{f'> {limit / ours.seconds:.0f}':>8}", flush=True)
-            continue
-        difference = objective(links, run.theta, weight) / optimum - 1
+            ratio = limit / ours.seconds
+            print(f"{name:36}{f'> {limit:.0f}':>9}{f'> {ratio:.0f}':>8}", flush=True)
+            return ratio
+        ratio, apart = run.seconds / ours.seconds, objective(links, run.theta) / optimum - 1
         excess = max(np.abs(links["u"].signal(run.theta)).max() - LIMIT, 0)
-        ratio = run.seconds / ours.seconds
-        print(
-            f"{name:34}{run.seconds:9.3f}{ratio:8.1f}{difference:10.0e}{excess:12.0e}", flush=True
+        print(f"{name:36}{run.seconds:9.3f}{ratio:8.1f}{apart:12.0e}{excess:12.0e}", flush=True)
+        return ratio if abs(apart) < 1e-6 and excess < 1e-6 else np.inf
+
+    print(f"{'solver':36}{'seconds':>9}{'ratio':>8}{'cost apart':>12}{'over limit':>12}")
+    report("solve_readout (median of 5)", ours)
+    verdicts = []
+    for problem, solvers in {"the same problem": QUADRATIC, "the linear part": LINEAR}.items():
+        ratio, best = min(
+            (report(name, _isolated(solve, links, limit=limit)), name)
+            for name, solve in solvers.items()
         )
-        if solve and abs(difference) < 1e-6:
-            times.append((ratio, name))
-    if times:
-        print("{:.1f}× faster than the best with the same optimum to 1e-6: {}".format(*min(times)))
+        verdict = f"{ratio:.1f}× our time ({best})" if ratio < np.inf else "none"
+        verdicts.append(f"Fastest on {problem}, of those within 1e-6 of our cost: {verdict}")
+    print(*verdicts, sep="\n")
 
 
 def _measure(samples: int, nx: int, nv: int, seed: int) -> tuple[float, float, float]:
@@ -308,17 +315,13 @@ def main() -> None:
     add("--limit", type=float, default=30, help="seconds before another solver is stopped (30)")
     sizes = [5000, 25_000, 50_000, 100_000, 250_000]
     add("--sizes", type=int, nargs="+", default=sizes, help="samples in the scaling table")
-    add("--only", choices=["quadratic", "linear", "scaling"], help="print one table of the three")
+    add("--only", choices=["comparison", "scaling"], help="print one table of the two")
     options = parser.parse_args()
 
-    links = readout_problem(options.samples, options.nx, options.nv, options.seed)
-    size = f"{options.samples:,} × {links['z'].Phi.shape[-1]}"
-    if options.only in (None, "quadratic"):
-        print(f"\nThe echo-REN readout, {size}")
-        compare(links, QUADRATIC, WEIGHT, options.limit)
-    if options.only in (None, "linear"):
-        print(f"\nIts linear part alone, {size}")
-        compare(links, LINEAR, 0.0, options.limit)
+    if options.only in (None, "comparison"):
+        links = readout_problem(options.samples, options.nx, options.nv, options.seed)
+        print(f"The echo-REN readout, {options.samples:,} × {links['z'].Phi.shape[-1]}")
+        compare(links, options.limit)
     if options.only in (None, "scaling"):
         print(f"\nScaling, with {options.nx} states and {options.nv} neurons")
         scale(options.sizes, options.nx, options.nv, options.seed)

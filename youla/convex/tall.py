@@ -14,7 +14,7 @@ from numba import njit
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
-BLOCK_ROWS = 512
+BLOCK_ROWS = 1024
 WORK_PER_THREAD = 2_000_000  # below this, handing work to a thread costs more than it saves
 
 Result = TypeVar("Result")
