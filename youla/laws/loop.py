@@ -65,3 +65,9 @@ def columns_in_loop(loop: Explicit, plant: Plant, law: Explicit, columns: Array)
 def tapped(system: Explicit, outputs: Array) -> Explicit:
     """Return `system` with other outputs, each a row over its columns."""
     return replace(system, weights=np.vstack([system.weights[: system.nv + system.nx], outputs]))
+
+
+def unlimited(law: Explicit) -> Explicit:
+    """Return the law without its input limits."""
+    free = np.arange(law.nv) >= law.nv - law.ny
+    return replace(law, low=np.where(free, -np.inf, law.low), high=np.where(free, np.inf, law.high))

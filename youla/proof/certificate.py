@@ -10,7 +10,7 @@ from youla.errors import InputError
 from youla.model.margin import Margin
 from youla.model.plant import Plant
 from youla.proof.lure import Lure, in_basis, inverse_of, open_loop
-from youla.proof.region import unsaturated_share
+from youla.proof.region import Region
 
 Scope = Literal["global", "regional", "unsaturated"]
 
@@ -32,7 +32,7 @@ class Certificate:
     scope
         "global": with any limits inside the proof. "unsaturated": only while no input is at a
         limit. "regional": the same, and on the exact model, from rest, no input reaches a limit
-        while max|d / disturbance_bound| + max|noise / noise_bound| ≤ 1.
+        while |d| ≤ `disturbance_bound` and |sensor noise| ≤ `noise_bound`, whatever their shape.
     linearised
         Whether `plant` is the linearisation of a nonlinear plant, of which nothing is proved.
     """
@@ -77,15 +77,8 @@ class Certificate:
             or (d.shape, noise.shape) != ((self.plant.nd,), (self.plant.ny,))
         ):
             return False
-        peaks = peak_columns(d, noise)
-        scaled = in_basis(system, self.basis, self.multipliers)
-        share = unsaturated_share(scaled, self.multipliers, self.law, peaks)
-        return bool(np.isfinite(peaks).all() and (peaks >= 0).all() and (share >= 1).all())
-
-
-def peak_columns(d: Array, noise: Array) -> Array:
-    """Return the two extremes of a region: the disturbance alone, and the noise alone."""
-    return np.column_stack([np.concatenate([d, 0 * noise]), np.concatenate([0 * d, noise])])
+        region = Region(in_basis(system, self.basis, self.multipliers), self.multipliers, self.law)
+        return region.holds(np.concatenate([d, noise]))
 
 
 def slack(system: Lure, basis: Array, multipliers: Array) -> float:

@@ -6,8 +6,7 @@ The bound is the ℓ1 norm of the loop's impulse responses, so it holds for ever
 import numpy as np
 
 from ren.explicit import Array, Explicit
-from ren.kernel import Program
-from youla.proof.lure import Lure
+from youla.proof.lure import Lure, nonlinear_neurons
 
 _BLOCK = 64
 
@@ -29,29 +28,55 @@ def impulse_sums(A: Array, B: Array, C: Array, D: Array) -> Array:
     return total + tail
 
 
-def unsaturated_share(system: Lure, multipliers: Array, law: Explicit, peaks: Array) -> Array:
-    """Return, for each column of `peaks`, the multiple of it that can saturate no input.
+class Region:
+    """The loop on the exact model, from rest, with the limits taken as inactive.
 
-    A column holds peak values of [d, sensor noise]. The loop starts at rest and has the exact
-    model. `system` is in the certificate's basis, with the limits taken as inactive.
+    `system` is in the basis of a certificate that has been checked.
     """
-    m = law.ny
-    u, x = Program(law).run(np.zeros((1, law.nu, 1)))
-    if u.any() or x.any():
-        return np.zeros(peaks.shape[1])
-    sums = impulse_sums(
-        system.A,
-        np.hstack([system.B[:, m:], system.Be]),
-        system.C,
-        np.hstack([system.D[:, m:], system.De]),
-    )
-    among, outside = np.hsplit(sums, [len(sums) - m])
-    # By induction over time, any v ≥ 0 with v ≥ among·v + outside·peaks bounds the neurons' inputs.
-    drive = outside[m:] @ peaks
-    v = np.linalg.solve(np.eye(len(drive)) - (1 + 1e-6) * among[m:], (1 + 1e-6) * drive)
-    bounded = ((v >= 0) & (v >= among[m:] @ v + drive)).all(axis=0)
-    u = (among[:m] @ v + outside[:m] @ peaks) / np.sqrt(multipliers[:m, None])
-    room = np.minimum(-law.low[-m:], law.high[-m:])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        share = np.where(u > 0, room[:, None] / u, np.inf).min(axis=0)
-    return np.where(bounded, share, 0.0)
+
+    def __init__(self, system: Lure, multipliers: Array, law: Explicit) -> None:
+        m = law.ny
+        cut = nonlinear_neurons(law, saturating=False)
+        self._m, self._root = m, np.sqrt(multipliers)
+        self._low, self._high, self._bias = law.low[cut], law.high[cut], law.bv[cut]
+        self._room = np.minimum(-law.low[-m:], law.high[-m:])
+        at_rest = np.concatenate([np.clip(law.bv, law.low, law.high), law.bx, law.by, law.bv[~cut]])
+        self._applies = not (at_rest.any() or law.tanh.any())
+        self._A, self._C = system.A, system.C
+        self._B, self._D = (
+            np.hstack([system.B[:, m:], system.Be]),
+            np.hstack([system.D[:, m:], system.De]),
+        )
+        if self._applies:
+            self._sums = impulse_sums(self._A, self._B, self._C, self._D)
+
+    def holds(self, peaks: Array) -> bool:
+        """Whether no input reaches a limit while [d, sensor noise] stay within ±`peaks`."""
+        if not (self._applies and np.isfinite(peaks).all() and (peaks >= 0).all()):
+            return False
+        m, count, root = self._m, len(self._bias), self._root[self._m :]
+        # By induction over time, any q ≥ 0 with q ≥ among·q + drive bounds the neurons' inputs.
+        among, drive = self._sums[m:, :count], self._sums[m:, count:] @ peaks
+        q = np.linalg.solve(np.eye(count) - (1 + 1e-6) * among, (1 + 1e-6) * drive)
+        if not ((q >= 0) & (q >= among @ q + drive)).all():
+            return False
+
+        # Over that range a neuron is a line of some slope within [0, 1], and a bounded rest.
+        reach = q / root
+        kinks = np.array([self._low, self._high]) - self._bias
+        v = np.clip(np.vstack([kinks, -reach, reach]), -reach, reach)
+        w = np.clip(v + self._bias, self._low, self._high)
+        slopes = np.linspace(0, 1, 33)[:, None]
+        rests = np.abs(w - slopes[:, None] * v).max(axis=1)
+        slope, rest = slopes[rests.argmin(axis=0), 0], rests.min(axis=0)
+
+        # So p = (2·slope − 1)·q + 2·rest. Close that part of the loop, and sum what remains.
+        closing = np.zeros((self._B.shape[1], len(self._C)))
+        closing[:count, m:] = np.diag(2 * slope - 1)
+        through = np.linalg.inv(np.eye(len(self._C)) - self._D @ closing)
+        C, D = through @ self._C, through @ self._D
+        sums = impulse_sums(
+            self._A + self._B @ closing @ C, self._B + self._B @ closing @ D, C[:m], D[:m]
+        )
+        u = sums @ np.concatenate([2 * root * rest, peaks]) / self._root[:m]
+        return bool((u <= self._room).all())

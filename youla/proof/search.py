@@ -1,5 +1,6 @@
 """From the multipliers to a certificate: balance the loop, then solve one Riccati equation."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,9 @@ import scipy.linalg
 
 from ren.explicit import Array, Explicit
 from youla.model.problem import Problem
-from youla.proof.certificate import Certificate, peak_columns, slack
+from youla.proof.certificate import Certificate, slack
 from youla.proof.lure import Lure, in_basis, open_loop
-from youla.proof.region import unsaturated_share
+from youla.proof.region import Region
 
 
 def certify(problem: Problem, law: Explicit, multipliers: Array) -> Certificate | None:
@@ -37,14 +38,19 @@ def with_region(problem: Problem, certificate: Certificate) -> Certificate:
         return certificate
     law, multipliers = certificate.law, certificate.multipliers
     system = open_loop(problem.plant, law, problem.margin, saturating=False)
-    d, noise = problem.disturbance.size(problem.plant.nd), problem.noise
-    scaled = in_basis(system, certificate.basis, multipliers)
-    share = 0.999 * unsaturated_share(scaled, multipliers, law, peak_columns(d, noise))
-    if not (share > 0).all():
+    d, noise = problem.disturbance.size(problem.plant.nd), 3 * problem.noise
+    region = Region(in_basis(system, certificate.basis, multipliers), multipliers, law)
+    low, high = -4.0, 3.0  # logarithms of the share of the requested sizes
+    if not region.holds(10**low * np.concatenate([d, noise])):
         return certificate
-    share = np.minimum(share, 1e9)
+    for _ in range(11):
+        middle = (low + high) / 2
+        holds = region.holds(10**middle * np.concatenate([d, noise]))
+        low, high = (middle, high) if holds else (low, middle)
+    # Rounded down, so that the printed bound is true and another machine's round-off agrees.
+    share = 0.99 * 10**low
     return replace(
-        certificate, scope="regional", disturbance_bound=share[0] * d, noise_bound=share[1] * noise
+        certificate, scope="regional", disturbance_bound=share * d, noise_bound=share * noise
     )
 
 
@@ -55,19 +61,14 @@ def lyapunov_basis(system: Lure, multipliers: Array) -> Array | None:
     if not decay > 0:
         return None
     evened = _evened(in_basis(system, identity, multipliers))
-    for floor in (1e-4, 1e-6):
+    for floor in (1e-2, 1e-4, 1e-6):
         balance = _balanced(in_basis(system, evened, multipliers), floor) @ evened
         scaled = in_basis(system, balance, multipliers)
-        for room in (1e-3, 1e-5):
-            # A little of the gain and of the decay rate is set aside, to make the inequality strict.
+        # A little of the gain and of the decay rate is set aside, to make the inequality strict.
+        for room, extra in itertools.product((2e-3, 1e-4), 10.0 ** np.arange(-4, -12, -1)):
             rate, gain = 1 - room * decay, 1 - room
-            P = _riccati(
-                scaled.A / rate,
-                scaled.B / (rate * gain),
-                scaled.C,
-                scaled.D / gain,
-                0.1 * room * decay * identity,
-            )
+            A, B, D = scaled.A / rate, scaled.B / (rate * gain), scaled.D / gain
+            P = _riccati(A, B, scaled.C, D, extra * identity)
             if P is not None and np.linalg.eigvalsh(P)[0] > 0:
                 basis = np.linalg.cholesky(P).T @ balance
                 if slack(system, basis, multipliers) > 0:

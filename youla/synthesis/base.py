@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
-import torch
 
 from ren.explicit import Array
 from youla.errors import PlantError
 from youla.model.problem import Problem
 from youla.simulation.simulator import simulate
 from youla.synthesis.bound import TARGET, Added, Bound
+from youla.synthesis.draft import Draft
 from youla.synthesis.lqg import Base, disturbance_models, observer, regulator
-from youla.synthesis.response import respond
+from youla.synthesis.response import DENSE, respond
 from youla.synthesis.wiring import wire
 
 # A setting is the disturbance model's number, then the logarithms of effort, doubt and haste.
@@ -74,15 +74,22 @@ def best_base(problem: Problem, d: Array, noise: Array) -> tuple[Base, float]:
     return found.base, found.gain
 
 
-def _judge(problem: Problem, base: Base, d: Array, noise: Array) -> Trial:
+def base_draft(problem: Problem, base: Base, points: int = DENSE) -> Draft | None:
+    """Return the base as a law by itself, or None if round-off has left it unstable."""
     wired = wire(problem, base)
-    response = respond(problem, base, wired, wired.features, points=64)
+    response = respond(problem, base, wired, wired.features, points)
     if response is None:
-        return Trial(None, np.inf)
+        return None
     bound = Bound(problem, response, problem.scales.u, problem.margin)
-    K = torch.from_numpy(wired.K / bound.size[:, None])
-    gain = float(bound.gains(Added(torch.zeros(())), K, torch.zeros(2, len(K))).max())
-    if gain > ENOUGH:
+    scaling = bound.base_scaling()
+    return Draft(wired, bound, lambda theta: Added(theta.sum()), scaling, np.zeros((0, 0)))
+
+
+def _judge(problem: Problem, base: Base, d: Array, noise: Array) -> Trial:
+    draft = base_draft(problem, base, points=96)
+    if draft is None:
+        return Trial(None, np.inf)
+    if (gain := draft.gain) > ENOUGH:
         return Trial(base, gain)
-    run = simulate(problem.model, wired.law, d, noise)
+    run = simulate(problem.model, draft.wired.law, d, noise)
     return Trial(base, gain, problem.norms_cost(run.z, run.u))

@@ -4,6 +4,7 @@ This is σmax(√Λ·M(ω)·√Λ⁻¹) for the loop M of the certificate. The n
 the readout alone, so the matrix reduces to one of three times the number of inputs.
 """
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from youla.synthesis.response import Response
 
 # Designs aim below 1 by this much, for the frequencies between the grid's and for round-off.
 TARGET = 0.99
+ACCEPTED = 0.996
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,13 @@ class Bound:
         sector = torch.eye(len(size), dtype=torch.complex128)[:, self._mask] / 2
         self._sector = sector.expand(len(weight), -1, -1)
 
+    def at(self, chosen: Array) -> "Bound":
+        """Return the bound at some of its frequencies."""
+        part = copy.copy(self)
+        for name in ("frequencies", "signals", "gap", "_command", "_drive", "_sector"):
+            setattr(part, name, getattr(self, name)[chosen])
+        return part
+
     def gains(self, added: Added, K: Tensor, scaling: Tensor) -> Tensor:
         """Return the bound at each frequency, for the gain K on the gap."""
         m, slope = len(self.size), self._slope
@@ -80,6 +89,26 @@ class Bound:
             gram = gram + pad(added.load / own / own[:, None], (0, rest, 0, rest))
         return (torch.linalg.eigvalsh(gram)[:, -1] + 1e-12).sqrt()
 
+    def base_scaling(self) -> Tensor:
+        """Return a good scaling for the base by itself, whose loop is the command's response.
+
+        Each pass evens out the rows and columns of that matrix, mostly where its gain peaks.
+        """
+        M = self._command.numpy()
+        scale = best = np.ones(len(self.size))
+        least = np.inf
+        for _ in range(1 if len(scale) == 1 else 6):
+            power = np.abs(scale[:, None] * M / scale) ** 2
+            gains = np.linalg.norm(scale[:, None] * M / scale, 2, axis=(1, 2))
+            if gains.max() < least:
+                best, least = scale, gains.max()
+            if not least > 0:
+                break
+            mean = np.tensordot((gains / gains.max()) ** 8, power, 1)
+            mean += 1e-4 * mean.max() - np.diag(mean.diagonal())
+            scale = scale * (mean.sum(axis=0) / mean.sum(axis=1)) ** 0.125
+        return torch.from_numpy(np.tile(np.log(best) - np.log(best).mean(), (2, 1)))
+
     def multipliers(self, added: Added, scaling: Tensor) -> Array:
         """Return Λ in the certificate's order and the user's units."""
         own, limits = (scaling.detach().exp().numpy() / self.size) ** 2
@@ -88,19 +117,19 @@ class Bound:
 
 
 def layer(
-    signals: Tensor, hidden: Tensor, theta: Tensor, scaling: Tensor, balance: Tensor
+    signals: Tensor, hidden: Tensor, theta: Tensor, scaling: Tensor, balance: Tensor, power: Tensor
 ) -> Added:
     """Return what θ·[signals; σ(hidden·signals)] adds.
 
     A neuron's best multiplier is near the ratio of what it drives to what drives it. `balance` is
-    the logarithm of the correction to that.
+    the logarithm of the correction to that, and `power` is the mean of signals·signalsᴴ.
     """
     linear, neurons = theta[:, : signals.shape[1]], theta[:, signals.shape[1] :]
     if not len(hidden):
         return Added(linear.to(signals.dtype) @ signals)
     own = scaling[0].exp()
     v = hidden.to(signals.dtype) @ signals
-    heard = (torch.view_as_real(v / own).square().sum((0, 2, 3)) / len(v) + 1e-12).sqrt()
+    heard = (((hidden @ power) * hidden).sum(1) + 1e-12).sqrt()
     said = ((own[:, None] * neurons).square().sum(0) + 1e-12).sqrt()
     multipliers = balance.exp() * said / (2 * heard + 1e-4 / len(hidden) / (said + 1e-2))
     return Added(
@@ -109,3 +138,14 @@ def layer(
         load=(v.mH * multipliers) @ v,
         multipliers=multipliers,
     )
+
+
+def mean_power(signals: Tensor) -> Tensor:
+    """Return the mean over frequency of the real part of signals·signalsᴴ."""
+    return torch.einsum("fim,fjm->ij", signals, signals.conj()).real / len(signals)
+
+
+def peaks(gains: Array, above: float) -> Array:
+    """Return the places of the local maxima that are above a level."""
+    around = np.pad(gains, 1)
+    return np.flatnonzero((gains >= around[:-2]) & (gains > around[2:]) & (gains > above))

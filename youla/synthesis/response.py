@@ -14,6 +14,7 @@ from youla.synthesis.lqg import Base
 from youla.synthesis.wiring import Columns, Wired
 
 Complex = NDArray[np.complex128]
+DENSE = 512  # frequencies on which a finished law is judged
 
 
 @dataclass(frozen=True, eq=False)

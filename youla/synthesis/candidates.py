@@ -1,0 +1,164 @@
+"""The laws that a design chooses among, from the simplest to the richest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from ren.explicit import Array
+from youla.errors import MarginError
+from youla.memory import require_memory
+from youla.model.margin import Margin
+from youla.model.problem import Problem
+from youla.synthesis.base import ENOUGH, base_draft, best_base
+from youla.synthesis.bound import ACCEPTED
+from youla.synthesis.draft import Draft
+from youla.synthesis.echo_state import echo_state
+from youla.synthesis.knobs import K
+from youla.synthesis.lqg import no_feedback
+from youla.synthesis.network import Network
+from youla.synthesis.readout import Fitting
+from youla.synthesis.reservoirs import RandomReservoir, TunedReservoir
+from youla.synthesis.threads import one_thread
+from youla.synthesis.tuning import tune
+
+Progress = Callable[[str, float], None]
+BASE, LINEAR = "base controller", "linear Q"
+_BASE_SCENARIOS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Laws by name, each within the margin, and the scenarios that the constraints were fitted on."""
+
+    drafts: dict[str, Draft]
+    fitting: Fitting
+
+
+def tuned(
+    problem: Problem, spec: TunedReservoir, count: int, rng: Generator, progress: Progress
+) -> Candidates:
+    """The default method. `count` is the number of scenarios for the readout."""
+    d, noise = problem.scenarios(rng, _BASE_SCENARIOS)
+    drafts: dict[str, Draft | None] = {}
+    with one_thread():
+        progress("base controller", 0.0)
+        base, gain = best_base(problem, d, noise)
+        drafts[BASE] = base_draft(problem, base)
+
+        # Where no LQG meets the margin, a linear Q on the nearest one often does.
+        network = Network(problem, base, 0, d, noise)
+        steps = K.get("n0", 150) * (1 if gain <= ENOUGH else 3)
+        linear = tune(
+            network,
+            network.start(rng),
+            steps,
+            rng,
+            lambda done: progress("linear Q", 0.05 + 0.15 * done),
+        )
+        best = drafts[LINEAR] = network.draft(linear, d, noise)
+        if best.gain > ACCEPTED:
+            raise unreachable(problem, d, noise)
+        name = LINEAR
+        if spec.neurons:
+            network = Network(problem, base, spec.neurons, d, noise)
+            parameters = tune(
+                network,
+                network.start(rng, linear),
+                K.get("n1", 500),
+                rng,
+                lambda done: progress("neurons", 0.2 + 0.55 * done),
+            )
+            name = "tuned REN"
+            best = drafts[name] = network.draft(parameters, d, noise)
+
+    progress("convex readout", 0.75)
+    fitting = Fitting(problem, best, *problem.scenarios(rng, count))
+    if problem.own_cost or problem.constraints:
+        best = fitting.improve(best, rounds=K.get("free", 12), damping=0.1, hold=False)
+    drafts[f"{name} + convex readout"] = fitting.improve(
+        best, rounds=K.get("held_rounds", 1), damping=K.get("damp", 1.0)
+    )
+    return Candidates(_within_margin(drafts), fitting)
+
+
+def published(
+    problem: Problem, spec: RandomReservoir, count: int, rng: Generator, progress: Progress
+) -> Candidates:
+    """The purely convex method: nothing is tuned but the readout."""
+    fitting, drafts = published_start(problem, spec, count, rng, progress)
+    progress("convex readout", 0.2)
+    rounds, damping = (6, 0.03) if fitting.clipped else (1, 1e-6)
+    drafts["random REN"] = fitting.improve(drafts["random REN"], rounds, damping)
+    return Candidates(_within_margin(drafts), fitting)
+
+
+def published_start(
+    problem: Problem, spec: RandomReservoir, count: int, rng: Generator, progress: Progress
+) -> tuple[Fitting, dict[str, Draft]]:
+    """Return the published method's scenarios, and its laws before the solve."""
+    progress("base controller", 0.0)
+    # Without feedback in the base, θ = 0 is within the limits before the clip.
+    as_published = problem.plant.stable and not any(problem.margin.weight)
+    with one_thread():
+        base = no_feedback(problem)
+        if not as_published:
+            scenarios = problem.scenarios(rng, _BASE_SCENARIOS)
+            base, gain = best_base(problem, *scenarios)
+            if gain > ENOUGH:
+                raise unreachable(problem, *scenarios)
+        progress("reservoir", 0.05)
+        d, noise = problem.scenarios(rng, count)
+        draft = echo_state(problem, base, spec, int(rng.integers(2**31)), d, noise)
+        drafts = _within_margin({BASE: base_draft(problem, base)}) | {"random REN": draft}
+        return Fitting(problem, draft, d, noise, clipped=not as_published), drafts
+
+
+def require_room(problem: Problem, spec: TunedReservoir | RandomReservoir, count: int) -> None:
+    """Refuse a design whose largest arrays would not fit."""
+    plant, samples = problem.plant, count * problem.horizon
+    features = spec.neurons + plant.ny
+    features += (
+        spec.states if isinstance(spec, RandomReservoir) else plant.nx + 2 * plant.nd + 8 * plant.nu
+    )
+    channels = plant.nz + 2 * plant.nu + plant.ny * bool(problem.own_cost or problem.constraints)
+    size = 8.0 * samples * (features * (2 + plant.nu * channels) + 100 * channels)
+    if isinstance(spec, RandomReservoir) and any(problem.margin.weight):
+        size += 16 * 250 * features**2
+    require_memory(
+        size,
+        f"A design on {samples:,} samples with {features * plant.nu:,} readout weights",
+        "Use fewer samples or neurons.",
+    )
+
+
+def unreachable(problem: Problem, d: Array, noise: Array) -> MarginError:
+    """Return the refusal of a margin, naming smaller ones that a base controller meets."""
+    asked, reachable = problem.margin, []
+    for delay in sorted({asked.delay_error, asked.delay_error // 2, 0}, reverse=True):
+        for share in (1, 0.8, 0.6, 0.4, 0.2, 0.1, 0.03, 0):
+            margin = Margin(float(f"{share * asked.model_error:.2g}"), delay)
+            if (
+                margin != asked
+                and best_base(replace(problem, margin=margin), d, noise)[1] <= ENOUGH
+            ):
+                reachable.append(margin)
+                break
+        if reachable and reachable[-1].model_error == asked.model_error:
+            break
+    cure = " or ".join(map(str, reachable))
+    return MarginError(
+        f"the margin {asked} cannot be proved for any law that was found. The plant's largest pole, "
+        f"|z| = {problem.plant.radius:.4g}, limits the margin, the more so with delay or unstable zeros. "
+        + (
+            f"A margin that can be proved: {cure}. "
+            if cure
+            else "No margin could be proved at all. "
+        )
+        + "Faster sampling, or more sensors, may allow more"
+    )
+
+
+def _within_margin(drafts: dict[str, Draft | None]) -> dict[str, Draft]:
+    return {name: draft for name, draft in drafts.items() if draft and draft.gain <= ACCEPTED}

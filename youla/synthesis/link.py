@@ -1,0 +1,77 @@
+"""The closed loop's signals as affine functions of the readout, for one pattern of saturation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ren.explicit import Array
+from ren.kernel import Program
+from youla.convex import Link
+from youla.laws.loop import close_loop, tapped, unlimited
+from youla.model.problem import Problem
+from youla.synthesis.draft import Draft
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised:
+    """Links from a step in the whitened readout to signals of shape (scenario · time, channel).
+
+    `v` is the command before the clip. The links are exact while it stays within `floor` and
+    `ceiling`, that is while no sample enters or leaves saturation.
+    """
+
+    links: dict[str, Link]
+    floor: Array
+    ceiling: Array
+
+
+def linearise(
+    problem: Problem, draft: Draft, d: Array, noise: Array, outputs: str, clipped: bool = True
+) -> Linearised:
+    """Link u, v and the `outputs`, among z and y. Unless `clipped`, no sample is held at a limit."""
+    model, wired = problem.model, draft.wired
+    if not clipped:
+        wired = replace(wired, law=unlimited(wired.law))
+    loop = close_loop(model, wired.law)
+    taps = np.vstack([loop.weights[loop.rows["y"]], loop.weights[wired.outputs + model.ny]])
+    signals = Program(tapped(loop, taps)).run(np.concatenate([d, noise], axis=1))[0]
+    sizes = np.cumsum([model.nz, model.nu, model.ny])
+    now = dict(zip("zuyv", np.split(signals.transpose(2, 0, 1), sizes, axis=2), strict=True))
+    low, high = problem.room
+    below, above = (now["v"] < low) & clipped, (now["v"] > high) & clipped
+    free = ~(below | above)
+
+    features = wired.record(problem, wired.features, d, noise)
+    count, m, K = d.shape[2], model.nu, wired.K
+    width = m * len(draft.whitening)
+    Phi = {name: np.empty((*now[name].shape, width)) for name in (*outputs, "v")}
+    Phi["u"] = Phi["v"] if free.all() else np.empty_like(Phi["v"])
+    gap = np.zeros((count, model.nx, width))
+    for t in range(len(d)):
+        added = np.einsum(
+            "ij,sk->sijk", np.diag(draft.bound.size), features[t].T @ draft.whitening.T
+        )
+        v = Phi["v"][:, t] = added.reshape(count, m, width) - K @ gap
+        u = Phi["u"][:, t] = v * free[:, t, :, None]
+        if "z" in Phi:
+            Phi["z"][:, t] = model.C1 @ gap + model.D12 @ u
+        if "y" in Phi:
+            Phi["y"][:, t] = model.C2 @ gap
+        gap = model.A @ gap + model.B2 @ u
+
+    def flat(array: Array) -> Array:
+        return array.reshape(-1, *array.shape[2:])
+
+    return Linearised(
+        {name: Link(flat(now[name]), flat(Phi[name])) for name in Phi},
+        floor=flat(np.where(above, high, np.where(below, -np.inf, low))),
+        ceiling=flat(np.where(below, low, np.where(above, np.inf, high))),
+    )
+
+
+def stepped(draft: Draft, step: Array) -> Draft:
+    """Return the law after a step in the whitened readout."""
+    size = draft.bound.size[:, None]
+    return draft.with_readout(
+        draft.wired.theta + size * step.reshape(len(size), -1) @ draft.whitening
+    )

@@ -1,0 +1,192 @@
+"""`youla.design`: pose the problem, make the candidates, validate them, and certify the best."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from youla.errors import InfeasibleError, InputError, SolverError
+from youla.laws.controller import Controller
+from youla.model.arguments import whole_number
+from youla.model.problem import Problem, pose
+from youla.proof.certificate import Certificate
+from youla.proof.search import certify, with_region
+from youla.result import Design
+from youla.simulation.validation import UNSEEN, Exam, Validation
+from youla.synthesis import candidates
+from youla.synthesis.candidates import BASE, LINEAR, Candidates
+from youla.synthesis.draft import Draft
+from youla.synthesis.reservoirs import RandomReservoir, TunedReservoir, tuned_reservoir
+from youla.synthesis.threads import one_thread
+
+
+def design(
+    plant: Any,
+    *,
+    disturbance: Any = None,
+    dt: float | None = None,
+    operating_point: Any = None,
+    u_limits: Any = None,
+    cost: Any = "l2",
+    constraints: Callable[..., Any] | None = None,
+    noise: Any = 0.0,
+    model_error: float = 0.1,
+    delay_error: int = 1,
+    reservoir: TunedReservoir | RandomReservoir | None = None,
+    samples: int | None = None,
+    seed: int = 0,
+    progress: Callable[[str, float], None] | None = None,
+) -> Design:
+    """Design a controller that rejects a disturbance within input limits, with a stability proof.
+
+    Parameters
+    ----------
+    plant
+        A python-control transfer function, state-space or nonlinear system: the disturbance adds
+        to its inputs, and its outputs are measured and penalised. Or a `youla.Plant`.
+    disturbance
+        `youla.steps`, `noise`, `sines` or `impulses`, a sum of them, or an array (time, channel).
+    dt
+        The controller's sample time, where the plant is continuous.
+    operating_point
+        Where the plant rests: (x, u), a dict with any of x, u and y, or the result of
+        `control.find_operating_point`. A nonlinear plant is linearised there. The default is zero.
+    u_limits
+        (low, high), each a number or one per input; None for a side without a limit.
+    cost
+        "l1", "l2" or "peak" of z; `youla.l1`, `l2` or `peak` with weights; or a function from the
+        signals of one scenario (`z`, `u`, `y`, each (time, channel), and `theta`) to a convex cvxpy
+        expression. z is the deviation from rest; u and y are as the controller sees them.
+    constraints
+        A function from the same signals to a list of convex cvxpy constraints. They are met on the
+        training scenarios, and tested on unseen ones.
+    noise
+        The sensors' standard deviation, one number or one per measurement.
+    model_error, delay_error
+        The gain error (0.1 is ±10%) and the samples of extra delay, at each input, under which
+        stability must be proved.
+    reservoir
+        `youla.tuned_reservoir()`, the default, or the published `youla.random_reservoir()`.
+    samples
+        The training samples of the convex readout.
+    seed
+        The same seed gives the same controller.
+    progress
+        Called with the name of the current stage, and the share of the work that is done.
+
+    Raises
+    ------
+    youla.Error
+        For bad input, and for a margin, limits or constraints that cannot be met.
+    """
+    start = time.perf_counter()
+    progress = progress or (lambda stage, done: None)
+    training, testing = np.random.default_rng(whole_number(seed, "seed", 0)).spawn(2)
+    reservoir = tuned_reservoir() if reservoir is None else reservoir
+    if not isinstance(reservoir, TunedReservoir | RandomReservoir):
+        raise InputError(
+            "reservoir must be youla.tuned_reservoir(...) or youla.random_reservoir(...); "
+            f"found {reservoir!r:.80}"
+        )
+    problem = pose(
+        plant,
+        disturbance=disturbance,
+        dt=dt,
+        operating_point=operating_point,
+        u_limits=u_limits,
+        cost=cost,
+        constraints=constraints,
+        noise=noise,
+        model_error=model_error,
+        delay_error=delay_error,
+    )
+    count = _scenario_count(problem, reservoir, samples)
+    candidates.require_room(problem, reservoir, count)
+
+    with torch.inference_mode(False), torch.enable_grad():
+        if isinstance(reservoir, RandomReservoir):
+            made = candidates.published(problem, reservoir, count, training, progress)
+        else:
+            made = candidates.tuned(problem, reservoir, count, training, progress)
+
+    with one_thread():
+        progress("validation", 0.85)
+        exam = Exam(problem, testing)
+        results = {name: exam.sit(d.wired.law, d.whitened) for name, d in made.drafts.items()}
+        progress("certificate", 0.95)
+        name, certificate = _choose(problem, _meeting_constraints(made), results, exam)
+    _require_survival(results[name])
+    progress("done", 1.0)
+    linear = problem.plant
+    assert linear.dt is not None
+    controller = Controller(
+        certificate.law, linear.dt, problem.u_rest, problem.y_rest, problem.u_limits,
+        linear.inputs, linear.measured, certificate,
+    )  # fmt: skip
+    return Design(
+        controller=controller,
+        certificate=certificate,
+        problem=problem,
+        chosen=name,
+        candidates=results,
+        base=next(iter(made.drafts.values())).wired.law,
+        readouts=tuple(made.fitting.solves),
+        seconds=time.perf_counter() - start,
+    )
+
+
+def _scenario_count(problem: Problem, reservoir: Any, samples: int | None) -> int:
+    if samples is None:
+        samples = 25_000 if isinstance(reservoir, RandomReservoir) else 6_400
+    return max(2, -(-whole_number(samples, "samples", 1) // problem.horizon))
+
+
+def _meeting_constraints(made: Candidates) -> dict[str, Draft]:
+    broken = {
+        name: made.fitting.broken(draft) if made.fitting.problem.constraints else {}
+        for name, draft in made.drafts.items()
+    }
+    if all(broken.values()):
+        nearest = list(broken.values())[-1]
+        named = " and ".join(
+            f"constraint {k} is still broken by {by:.3g}" for k, by in nearest.items()
+        )
+        raise InfeasibleError(
+            f"the constraints cannot be met by any law that was found: on the training scenarios, "
+            f"{named}. Relax that, widen u_limits, or ask for a smaller disturbance or margin"
+        )
+    return {name: draft for name, draft in made.drafts.items() if not broken[name]}
+
+
+def _choose(
+    problem: Problem, drafts: dict[str, Draft], results: dict[str, Validation], exam: Exam
+) -> tuple[str, Certificate]:
+    """Return the best law over all cases, of those that the simple ones do not beat on the first."""
+    reference = next(iter(results.values()))
+    left = dict(drafts)
+    while left:
+        bar = min((results[name].cost for name in (BASE, LINEAR) if name in left), default=np.inf)
+        name = min(
+            (name for name in left if results[name].cost <= bar),
+            key=lambda name: exam.score(results[name], reference),
+        )
+        draft = left.pop(name)
+        if certificate := certify(problem, draft.wired.law, draft.multipliers):
+            return name, with_region(problem, certificate)
+    raise SolverError(
+        "no certificate could be checked in double precision, so no controller is returned. This "
+        "happens when the loop has a mode that takes millions of samples to decay: remove such "
+        "modes from the plant, or sample more slowly"
+    )
+
+
+def _require_survival(validation: Validation) -> None:
+    outcome = validation.cases[UNSEEN]
+    if 2 * outcome.lost > len(outcome.costs):
+        raise InfeasibleError(
+            f"the best law found loses the plant in {outcome.lost} of {len(outcome.costs)} unseen "
+            "scenarios: the disturbance is too large for the u_limits, or for the linearisation. "
+            "Widen the limits, or design for a smaller disturbance"
+        )
