@@ -22,6 +22,7 @@ from youla.errors import SolverError
 TOLERANCE = 1e-8
 ACCEPTABLE = 1e-6  # the residuals at which a solve that stalls still counts
 MAX_ITERATIONS = 200
+CENTRING_ROUNDS = 3  # with fewer, the iterations grow faster with the number of samples
 CAUTIOUS_AFTER = 50  # iterations; unequal primal and dual steps are faster, but can cycle on a QP
 # A proximal term on λ. It caps the weights, and keeps λ finite where the constraints leave no
 # interior, as u ≤ 0 and u ≥ 0 do. It alters the steps, and not the optimum.
@@ -76,15 +77,15 @@ def solve_structured(program: Program) -> Solution:
         step = here.direction(-products)
         mu = products.sum() / max(len(products), 1)
         reached = _products(point, step, step.primal_length, step.dual_length)
-        target = mu * (reached.mean() / mu) ** 3 if mu else 0.0
+        target = mu * min((reached.mean() / mu) ** 3, 0.2) if mu else 0.0
 
         # Correct for the curvature of s∘λ, unless the prediction was too short to measure it.
         trust = min(1, 3 * np.sqrt(step.primal_length * step.dual_length))
         change = target - products - trust * step.s * step.lam
         step = here.direction(change)
 
-        # Centre the pairs that block a longer step. The more features, the dearer an iteration.
-        for _ in range(1 if len(problem.Q) < 400 else 2):
+        # Centre the pairs that block a longer step.
+        for _ in range(CENTRING_ROUNDS):
             lengths = np.array([step.primal_length, step.dual_length])
             if lengths.min() > 0.8:
                 break
@@ -98,7 +99,11 @@ def solve_structured(program: Program) -> Solution:
         # Late on, the weights are far apart, and rounding can hold the dual residual back.
         if mu < 1e-4 and here.residuals.dual > min(mu, here.residuals.gap) / 30:
             step = here.refined(step)
-        point = _advance(point, step, 1 - np.clip(error, 1e-3, 0.04), iteration > CAUTIOUS_AFTER)
+
+        # Stop short of the boundary: the further, the shorter the step and the larger the error.
+        shortest = min(step.primal_length, step.dual_length)
+        fraction = 1 - max(np.clip(error, 1e-3, 0.04), 0.2 * (1 - shortest))
+        point = _advance(point, step, fraction, equal=iteration > CAUTIOUS_AFTER)
 
     if not max(best.residuals) < ACCEPTABLE:
         raise SolverError(
@@ -150,7 +155,7 @@ class _Iterate:
     def refuse_if_diverging(self, problem: Reduced) -> None:
         """Raise if λ has become a proof that nothing is feasible, or x a ray of falling cost."""
         (x, _, lam), system = self.point, self.system
-        if (margin := -problem.h @ lam) > 1e4:
+        if (margin := -problem.h @ lam) > 100 * len(lam):
             # Farkas: every feasible point has ‖x‖₁ ≥ margin/‖Gᵀλ‖∞, in units where 1 is typical.
             # Once λ is huge, rounding stops that bound from growing, and less must do.
             far = np.clip(1e14 / lam.max(), 1e4, 1e7)
