@@ -84,7 +84,7 @@ def simulate(
     if isinstance(law, Explicit):
         if isinstance(plant, Plant):
             loop = Program(close_loop(plant, law, corner))
-            outputs, _ = loop.run(np.concatenate([d, noise], axis=1))
+            outputs = np.asarray(loop.run(np.concatenate([d, noise], axis=1))[0], dtype=np.float64)
             return Run(*np.split(outputs, [plant.nz, plant.nz + plant.nu], axis=1))
         return _interpret(plant, _stepped(law), d, noise, corner)
     if isinstance(law, Policy):

@@ -1,0 +1,106 @@
+"""Choosing the MPC's observer, detuning and horizon."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+import scipy.linalg
+
+from ren.explicit import Array
+from youla.baselines.baseline import Baseline, unable
+from youla.baselines.family import BOX, GRID, MOVES, Family
+from youla.baselines.lqg import Tuned, tuned_observers
+from youla.baselines.mpc import Mpc, MpcController
+from youla.baselines.objective import Objective
+from youla.baselines.search import best_of, pattern_search
+
+MPC = "MPC"
+TOLERANCE = 0.005  # of the converged cost
+_HORIZONS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32, 40, 50, 64, 80)
+_MOST_MOVES = 160  # horizon × inputs
+# The fourth knob is the logarithm of the blend. At 0 the cost is LQG's quadratic one.
+_BOX = np.append(BOX[0], -4.0), np.append(BOX[1], 0.0)
+
+
+def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Baseline:
+    """Tune the MPC. The tuned `observers` are a start: it is their law while nothing saturates."""
+    observers = tuned_observers(objective) if observers is None else observers
+    if not observers:
+        return unable(MPC)
+    search = _Search(objective)
+    starts = [Tuned(found.family, np.append(found.knobs, 0.0), found.cost) for found in observers]
+    # Knobs that are tuned at a short horizon would make up for its shortness.
+    horizon = max(search.horizon(starts[0]), 16 if objective.problem.limited.any() else 1)
+    explored = [search.explore(start, horizon) for start in starts[:3]]
+    least = min(found.cost for found in explored)
+    near = (
+        search.refine(found, horizon, (1.0,)) for found in explored if found.cost <= 1.3 * least
+    )
+    best = min(near, key=lambda found: found.cost)
+    if best.cost == np.inf:
+        return unable(MPC)
+    best = search.refine(best, search.horizon(best), (0.5, 0.25))
+    law = _build(best.family, best.knobs, search.horizon(best))
+    settings = {"horizon": law.horizon, **best.family.settings(best.knobs)}
+    if not search.quadratic:
+        settings["blend"] = float(10 ** best.knobs[3])
+    return Baseline(MPC, law, MpcController(law), settings)
+
+
+class _Search:
+    """The stages of the search, on one objective."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.quadratic = all(term.kind == "l2" for term in objective.problem.norms.terms)
+
+    def cost(self, family: Family, horizon: int, knobs: Array, enough: float = np.inf) -> float:
+        objective, linear = self.objective, family.law(knobs)
+        if linear is None or not objective.stabilises(linear):
+            return np.inf
+        try:
+            law = _build(family, knobs, horizon)
+        except np.linalg.LinAlgError:
+            return np.inf
+        found = objective.cost(law, enough)
+        return found if found >= enough or not knobs[3] or objective.settles(law) else np.inf
+
+    def explore(self, start: Tuned, horizon: int) -> Tuned:
+        """Look far from LQG's knobs, which were detuned to survive the clip that MPC plans for."""
+        trial = partial(self.cost, start.family, horizon)
+        efforts = (np.append(effort, start.knobs[1:]) for effort in range(-10, 4, 2))
+        fierce = (np.append(knobs, 0.0) for knobs in GRID if knobs[0] < 0 and not knobs[2])
+        knobs, cost = best_of(trial, [start.knobs, *efforts, *fierce])
+        if not self.quadratic:
+            knobs, cost = best_of(trial, [np.append(knobs[:3], b) for b in (0, -0.25, -1, -3)])
+        return Tuned(start.family, knobs, cost)
+
+    def refine(self, start: Tuned, horizon: int, strides: tuple[float, ...]) -> Tuned:
+        trial = partial(self.cost, start.family, horizon)
+        moves = scipy.linalg.block_diag(MOVES, np.ones((int(not self.quadratic), 1)))
+        return Tuned(start.family, *pattern_search(trial, start.knobs, moves, _BOX, strides))
+
+    def horizon(self, tuned: Tuned) -> int:
+        inputs = self.objective.problem.plant.nu
+        return shortest_horizon(lambda n: self.cost(tuned.family, n, tuned.knobs), inputs)
+
+
+def shortest_horizon(cost: Callable[[int], float], inputs: int) -> int:
+    """Return the shortest horizon whose cost is within 0.5% of the converged one."""
+    cost = cache(cost)
+    horizons = [n for n in _HORIZONS if n * inputs <= _MOST_MOVES or n <= 10]
+    # Double until that gains nothing. Short horizons can all be equally bad, so start at 10.
+    longest = 10
+    while 2 * longest in horizons:
+        longest *= 2
+        if cost(longest // 2) <= (1 + TOLERANCE / 2) * cost(longest) < np.inf:
+            break
+    # A horizon may also be too long, as when it looks beyond the disturbance's next change.
+    converged = min(cost(n) for n in (10, 20, 40, 80) if n <= longest)
+    return next(n for n in horizons if cost(n) <= (1 + TOLERANCE) * converged)
+
+
+def _build(family: Family, knobs: Array, horizon: int) -> Mpc:
+    base = family.base(knobs)
+    assert base is not None
+    return Mpc(family.problem, base, 10 ** knobs[0], 10 ** knobs[3], horizon)

@@ -1,0 +1,95 @@
+"""What every baseline is tuned for: the same cost, scenarios and model error."""
+
+import copy
+
+import numpy as np
+from numpy.random import Generator
+
+from ren.explicit import Array, Explicit
+from youla.baselines import unsaturated
+from youla.baselines.family import GRID, Family
+from youla.laws.loop import EXACT, close_loop
+from youla.model.margin import Corner
+from youla.model.problem import Problem
+from youla.simulation.simulator import Law, simulate
+from youla.synthesis.lqg import disturbance_models
+
+# The samples of one trial. Where runs can be lost, their number is the cost, and it takes more
+# scenarios to measure.
+_SAMPLES = {False: 12_000, True: 32_000}
+_BATCHED = 64  # scenarios that a nonlinear plant must afford, to be tuned on
+_STABLE = 1 - 1e-9
+
+
+class Objective:
+    """The mean cost of training scenarios, among the laws that hold the plant at every corner.
+
+    Without a delay margin that is the cost on the exact plant. With one, it is the worst over the
+    corners of the margin.
+    """
+
+    def __init__(self, problem: Problem, rng: Generator) -> None:
+        self.problem = problem
+        nonlinear = problem.nonlinear
+        self.plant = nonlinear if nonlinear and nonlinear.scenarios >= _BATCHED else problem.model
+        count = max(8, _SAMPLES[problem.can_run_away] // problem.horizon)
+        self.d, self.noise = problem.scenarios(rng, count)
+        self._held = [*problem.margin.corners[::-1], EXACT]
+        self._charged = problem.margin.corners[::-1] if problem.margin.delay_error else [EXACT]
+        self.ceiling = self._ceiling() if problem.can_run_away else np.inf
+
+    def linearised(self) -> "Objective":
+        """Return the same objective on the linear plant, where it is quicker."""
+        linear = copy.copy(self)
+        linear.plant = self.problem.model
+        return linear
+
+    def cost(self, law: Law, enough: float = np.inf) -> float:
+        """Return the objective, or some lower bound on it that is at least `enough`."""
+        found: dict[Corner, float] = {}
+        for corner in self._charged:
+            with np.errstate(over="ignore"):
+                found[corner] = float(np.minimum(self._costs(law, corner), self.ceiling).mean())
+            if found[corner] >= enough:
+                break
+        # The corner that was worst is the likeliest to rule out the next law by itself.
+        worst = max(found, key=found.__getitem__)
+        self._charged.sort(key=lambda corner: corner != worst)
+        return found[worst]
+
+    def radius(self, law: Explicit) -> float:
+        """Return the largest pole of the unsaturated loop at any corner. `law` may only clip."""
+        return max(self._radius(law, corner) for corner in self._held)
+
+    def stabilises(self, law: Explicit) -> bool:
+        return all(self._radius(law, corner) < _STABLE for corner in self._held)
+
+    def settles(self, law: Law) -> bool:
+        """Whether a pulse dies away at every corner: the test for a law without a linear part."""
+        problem, plant, length = self.problem, self.problem.model, self.problem.horizon
+        d = np.zeros((2 * length, plant.nd, 1))
+        d[: length // 20] = 0.1 * problem.scales.d[:, None]
+        for corner in self._held:
+            run = simulate(plant, law, d, np.zeros((len(d), plant.ny, 1)), corner)
+            size = np.abs(run.u / problem.scales.u[:, None])
+            if not size[-length // 4 :].max() <= 0.05 * size.max() < np.inf:
+                return False
+        return True
+
+    def _ceiling(self) -> float:
+        """Return the most that a scenario is charged, by the best of some untuned LQG laws."""
+        problem = self.problem
+        family = Family(
+            problem, disturbance_models(problem, self.d)[0], problem.margin.delay_error / 2
+        )
+        laws = (family.law(knobs) for knobs in GRID if not knobs[2])
+        costs = (self._costs(law, self._charged[0]) for law in laws if law)
+        return min(map(problem.ceiling, costs), default=np.inf)
+
+    def _radius(self, law: Explicit, corner: Corner) -> float:
+        A = unsaturated.matrices(close_loop(self.problem.model, law, corner))[0]
+        return float(np.abs(np.linalg.eigvals(A)).max())
+
+    def _costs(self, law: Law, corner: Corner) -> Array:
+        run = simulate(self.plant, law, self.d, self.noise, corner)
+        return self.problem.norms_cost(run.z, run.u)
