@@ -8,7 +8,7 @@ hand and not timed. `solve_readout` is timed whole, with cvxpy's compilation. Hi
 linear part alone. That is another problem, but the quadratic terms are so small here that its
 answer is nearly as good, so it is scored on the full cost too and given a ratio of its own.
 
-    python benchmarks/solver.py                  # everything, in about five minutes
+    python benchmarks/solver.py                  # everything, in under five minutes
     python benchmarks/solver.py --only scaling
 """
 
@@ -35,6 +35,7 @@ Links = dict[str, Link]
 class Run(NamedTuple):
     seconds: float
     theta: np.ndarray
+    iterations: int | None = None
 
 
 def readout_problem(samples: int, nx: int, nv: int, seed: int, whiten: bool = True) -> Links:
@@ -57,9 +58,9 @@ def readout_problem(samples: int, nx: int, nv: int, seed: int, whiten: bool = Tr
     with torch.no_grad():
         # The outputs are [x; w; ỹ], and the innovation ỹ is −z0.
         outputs = torch.eye(nx + nv + 1).split([nx, nv, 1], dim=1)
-        for matrix, value in zip((model.C2, model.D21, model.D22), outputs, strict=True):
-            matrix.copy_(value)
-        model.by.zero_()
+        for name, value in zip(("C2", "D21", "D22"), outputs, strict=True):
+            getattr(model, name).copy_(value)
+        model.get_parameter("by").zero_()
         state = None
         for start in range(0, samples, 5000):  # in pieces, so as not to set the peak memory
             y, state = model(torch.from_numpy(-z0[None, start : start + 5000]), state)
@@ -90,7 +91,7 @@ def structured(links: Links) -> Run:
         regulariser=WEIGHT,
         solver="structured",
     )
-    return Run(time.perf_counter() - start, readout.theta)
+    return Run(time.perf_counter() - start, readout.theta, readout.iterations)
 
 
 def cvxpy_clarabel(links: Links, time_limit: float = np.inf) -> Run:
@@ -174,7 +175,7 @@ def _clarabel(links: Links, form: str, method: str) -> Run:
 
 
 def _piqp(links: Links, form: str, method: str) -> Run:
-    import piqp
+    import piqp  # type: ignore[import-untyped]
 
     qp = _formulate(links, form)
     dense = method == "dense_cholesky"
@@ -211,8 +212,9 @@ def _highs(links: Links, form: str, method: str, weight: float = WEIGHT) -> Run:
         hessian.dim_ = len(qp.c)
         hessian.start_, hessian.index_, hessian.value_ = H.indptr, H.indices, H.data
     solver = highspy.Highs()
-    for option, value in {"output_flag": False, "solver": method, "presolve": "off"}.items():
-        solver.setOptionValue(option, value)
+    solver.setOptionValue("output_flag", False)
+    solver.setOptionValue("solver", method)
+    solver.setOptionValue("presolve", "off")
     start = time.perf_counter()
     solver.passModel(model)
     solver.run()
@@ -282,25 +284,23 @@ def compare(links: Links, limit: float) -> None:
     print(*verdicts, sep="\n")
 
 
-def _measure(samples: int, nx: int, nv: int, seed: int) -> tuple[float, float, float]:
-    """Seconds, and the process's peak memory and the features' size in bytes."""
+def _measure(samples: int, nx: int, nv: int, seed: int) -> tuple[Run, float, float]:
+    """The run, and the process's peak memory and the features' size in bytes."""
     structured(readout_problem(500, 2, 4, seed))
     links = readout_problem(samples, nx, nv, seed)
-    seconds = structured(links).seconds
+    run = structured(links)
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return seconds, peak, sum(link.Phi.nbytes for link in links.values())
+    return run, peak, sum(link.Phi.nbytes for link in links.values())
 
 
 def scale(sizes: list[int], nx: int, nv: int, seed: int) -> None:
     """Print the time and the peak memory at each size, each from a process of its own."""
-    print(f"{'samples':>8}{'seconds':>9}{'µs a sample':>13}{'peak MB':>9}{'of which Φ':>12}")
+    print(" samples  seconds  µs a sample  iterations  peak MB  of which Φ")
     for samples in sizes:
-        seconds, peak, held = _isolated(_measure, samples, nx, nv, seed)
-        each = 1e6 * seconds / samples
-        print(
-            f"{samples:8}{seconds:9.2f}{each:13.1f}{peak / 1e6:9.0f}{held / 1e6:12.0f}", flush=True
-        )
+        run, peak, held = _isolated(_measure, samples, nx, nv, seed)
+        times = f"{run.seconds:9.2f}{1e6 * run.seconds / samples:13.1f}{run.iterations:12}"
+        print(f"{samples:8}{times}{peak / 1e6:9.0f}{held / 1e6:12.0f}", flush=True)
 
 
 def main() -> None:
@@ -312,7 +312,7 @@ def main() -> None:
     add("--nx", type=int, default=10, help="states of the reservoir (10)")
     add("--nv", type=int, default=95, help="neurons of the reservoir (95)")
     add("--seed", type=int, default=0, help="of the reservoir and the disturbance (0)")
-    add("--limit", type=float, default=30, help="seconds before another solver is stopped (30)")
+    add("--limit", type=float, default=10, help="seconds before another solver is stopped (10)")
     sizes = [5000, 25_000, 50_000, 100_000, 250_000]
     add("--sizes", type=int, nargs="+", default=sizes, help="samples in the scaling table")
     add("--only", choices=["comparison", "scaling"], help="print one table of the two")

@@ -1,7 +1,8 @@
 """The convex step: the best readout θ for signals that are affine in it.
 
 `solve` runs the pipeline: `statement` (cvxpy, on the signals), `scaling` with `whitening`, and then
-either `reference` (Clarabel) or `presolve`, `blocks`, `newton` and `interior_point`.
+either `reference` (Clarabel) or `presolve` and `interior_point`. That one steps from `iterate` to
+iterate by `newton`, which rests on `blocks` and `schur`, and sheds rows by `screening`.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -16,6 +16,7 @@ from youla.convex.schur import Cholesky, SchurComplement
 CROWDED = 48  # a row or column with more auxiliary entries than this joins no block
 MOST_SHARED = 2000
 MOST_LONG_ROWS = 200
+PROBES = 8  # random directions behind each estimate of the variances
 
 
 class NewtonSystem:
@@ -33,6 +34,8 @@ class NewtonSystem:
         order = np.concatenate([linked + local, np.arange(linked), linked + shared])
         J = J[:, order]
 
+        # x = (v, a, η)[order], in the terms of `Reduced`
+        self.order = np.concatenate([order, len(order) + np.arange(p)])
         self.local = slice(0, len(local))
         self.v = slice(len(local), len(local) + linked)
         self.dense = slice(self.v.stop, None)
@@ -94,6 +97,20 @@ class NewtonSystem:
         x[self.v] = tall.times(self.B, x[self.eta])
         self._blocks.substitute(x)
         return x
+
+    def variances(self, rng: np.random.Generator) -> np.ndarray:
+        """An estimate of how freely each row of Gx moves. Times W, it is the row's leverage.
+
+        The covariance of (shared, η) is the inverse of their matrix, and local variables follow.
+        """
+        X = np.zeros((PROBES, len(self.c)))
+        X[:, self.dense] = self._outer.colour(rng.normal(size=(len(self._regulariser), PROBES))).T
+        X[:, self.v] = tall.times(self.B, np.ascontiguousarray(X[:, self.eta].T)).T
+        total = np.zeros(self.G.shape[0])
+        for x in X:
+            self._blocks.substitute(x)
+            total += (self.G @ x) ** 2
+        return total / PROBES
 
 
 def _classify(J: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

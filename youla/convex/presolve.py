@@ -46,6 +46,7 @@ class Reduced:
     T: np.ndarray
     owner: np.ndarray  # of each row of G
     equalities: np.ndarray  # the positions of the user's, which have been eliminated
+    folded: np.ndarray | float = 0.0  # the part of q that stands for rows screened out
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,13 @@ from scipy import sparse
 from youla.convex.program import Program, scaled, selection
 from youla.convex.readout import Link
 from youla.convex.whitening import whiten
+from youla.errors import InputError
 
 NESTING = 8  # how deep atoms may nest before their variables keep the user's units
 THETA_SPREAD = 1e3  # the longest basis vector over the shortest, where the user restricts θ
+OUTSIZED = 1e4  # a feature's size, over that of a modest feature of its channel
+UNRESOLVED = 1e7  # a channel's scale, over its largest offset
+DIVERGED = 1e12  # a sample's size, over that of a modest sample of its channel
 
 
 def normalise(program: Program, links: Mapping[str, Link]) -> Program:
@@ -21,6 +25,7 @@ def normalise(program: Program, links: Mapping[str, Link]) -> Program:
     """
     gain, T = _basis(program, links)
     step = _typical_step(program, gain)
+    _refuse_if_offsets_vanish(links, gain, step)
     columns = _column_sizes(program, gain * step)
     rows = 1 / _row_sizes(program, columns)
     H, c, T = scaled(program.H, columns, columns), program.c * columns, T * step
@@ -57,10 +62,9 @@ def _basis(program: Program, links: Mapping[str, Link]) -> tuple[np.ndarray, np.
         if name == "theta":
             theta = entries
             continue
-        # The last axis counts channels, each in its own units.
-        channels = link.offset.shape[-1] if link.offset.ndim > 1 else 1
-        squares = np.einsum("ij,ij->i", Phi, Phi).reshape(-1, channels)
-        gain[entries] = np.tile(np.sqrt(squares.mean(axis=0)), len(squares)) * used[entries]
+        channels = _channels(link)
+        gains = _channel_gains(name, Phi.reshape(-1, channels, features.P))
+        gain[entries] = np.tile(gains, len(Phi) // channels) * used[entries]
 
     rows = np.flatnonzero(gain)
     T, N = whiten(features, selection(rows, _reciprocal(gain)))
@@ -74,6 +78,29 @@ def _basis(program: Program, links: Mapping[str, Link]) -> tuple[np.ndarray, np.
         T = T if len(lengths) else N
         gain[theta] = np.linalg.norm(T, axis=1)
     return gain, T
+
+
+def _channel_gains(name: str, Phi: np.ndarray) -> np.ndarray:
+    """The typical norm of each channel's features. Phi is (sample, channel, feature)."""
+    squares = np.einsum("tcj,tcj->tc", Phi, Phi)
+    gains = np.sqrt(squares.mean(axis=0))
+    for channel in np.flatnonzero(gains > OUTSIZED):
+        sizes = np.sqrt(squares[:, channel])
+        if not sizes.max() < min(DIVERGED * _modest(sizes), 1e100):
+            raise InputError(
+                f"The features of link {name!r} reach {np.abs(Phi[:, channel]).max():.0e}, beyond "
+                "what double precision resolves beside the other samples. Check whether the "
+                "system that produced them has diverged."
+            )
+        # Whitening will shrink an outsized feature, so it says nothing of the channel's units.
+        sizes = np.sqrt(np.einsum("tj,tj->j", Phi[:, channel], Phi[:, channel]) / len(Phi))
+        gains[channel] = np.linalg.norm(np.minimum(sizes, OUTSIZED * _modest(sizes)))
+    return gains
+
+
+def _modest(sizes: np.ndarray) -> float:
+    """A small one of these sizes, but at least 1: features that die away do no harm."""
+    return max(float(np.quantile(sizes[sizes > 0], 0.1, method="lower")), 1.0)
 
 
 def _typical_step(program: Program, gain: np.ndarray) -> float:
@@ -90,6 +117,27 @@ def _typical_step(program: Program, gain: np.ndarray) -> float:
             typical = float(np.quantile(sizes[sizes > 0], 0.9))
             return max(typical, 1e-3 * wanted.max())
     return 1.0
+
+
+def _refuse_if_offsets_vanish(links: Mapping[str, Link], gain: np.ndarray, step: float) -> None:
+    """Raise if huge features give a channel a scale at which the tolerance swallows its offsets."""
+    ends = np.cumsum([link.offset.size for link in links.values()])
+    for (name, link), gains in zip(links.items(), np.split(gain, ends[:-1]), strict=True):
+        if gains.max(initial=0) > UNRESOLVED:
+            shape = (-1, _channels(link))
+            offsets = np.abs(link.offset.astype(float)).reshape(shape).max(axis=0)
+            scales = gains.reshape(shape).max(axis=0) * step
+            if ((offsets > 0) & (scales > UNRESOLVED * np.maximum(offsets, 1))).any():
+                raise InputError(
+                    f"The features of link {name!r} reach {gains.max():.0e}, out of all proportion "
+                    "to its offsets and to the other channels. Scale them down, or check whether "
+                    "the system that produced them has diverged."
+                )
+
+
+def _channels(link: Link) -> int:
+    """The last axis counts channels, each in its own units."""
+    return link.offset.shape[-1] if link.offset.ndim > 1 else 1
 
 
 def _column_sizes(program: Program, signal_sizes: np.ndarray) -> np.ndarray:

@@ -36,6 +36,10 @@ class Cholesky:
         """S⁻¹r."""
         return lapack.dpotrs(self._L, r, lower=True)[0] if len(r) else r
 
+    def colour(self, white: np.ndarray) -> np.ndarray:
+        """Columns of covariance S⁻¹, from columns of white noise."""
+        return lapack.dtrtrs(self._L, white, lower=True, trans=1)[0] if len(white) else white
+
 
 class SchurComplement:
     """Forms and factors that matrix at each iteration, from the blocks' current factor."""

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from youla.convex.tall import Features
 
-DEAD = 1e-15  # a feature's norm, relative to the largest
+DEAD = 1e-15  # a feature's norm, relative to both the largest and that of a feature of ones
 # Both are eigenvalues of a Gram matrix of unit-norm features, relative to the largest.
 RESOLVED = 1e-12  # one Gram product measures these to a few digits
 DEPENDENT = 1e-24  # these are the rounding of the features themselves
@@ -19,7 +19,7 @@ def whiten(features: Features, C: sparse.csr_array) -> tuple[np.ndarray, np.ndar
     """
     G = features.gram(C)
     norms = np.sqrt(np.diag(G))
-    live = norms > DEAD * norms.max()
+    live = norms > DEAD * min(norms.max(), np.linalg.norm(C.data))
     N, unit = np.eye(len(G))[:, ~live], np.eye(len(G))[:, live] / norms[live]
     values, V = np.linalg.eigh(unit.T @ G @ unit)
     floor = RESOLVED * values.max(initial=0)

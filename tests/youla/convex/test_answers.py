@@ -187,3 +187,18 @@ def test_constraints_that_leave_no_interior(links, cost):
     expected = solve_readout(links, cost, lambda u: u[:5] == 1)
     readout = solve_readout(links, cost, lambda u: [u[:5] <= 1, u[:5] >= 1], solver="structured")
     assert readout.objective == pytest.approx(expected.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e12, 1e52])
+def test_a_huge_feature_does_not_hide_the_others(links, size, solver):
+    M = np.diag([size] + [1.0] * 15)
+    expected = solve_readout(links, "l1", box, regulariser=0)
+    readout = solve_readout(mapped(links, M), "l1", box, solver=solver)
+    assert np.abs(readout.signals["z"]).sum() == pytest.approx(expected.objective, rel=1e-6)
+
+
+def test_an_impulse_response_is_not_taken_for_a_divergence(links, solver):
+    decay = np.logspace(3, -52, 120)[:, None]
+    z = Link(links["z"].offset * decay, links["z"].Phi * decay[..., None])
+    readout = solve_readout({"z": z}, "l1", solver=solver)
+    assert np.abs(readout.signals["z"]).sum() < np.abs(z.offset).sum()

@@ -124,3 +124,18 @@ def test_unknown_signals_are_refused_with_the_names(function):
 def test_links_and_calling_need_no_cvxpy():
     code = "import sys, youla.convex.calling; sys.exit('cvxpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("decades", [20, 52, 200])
+def test_a_feature_that_has_diverged(links, decades, solver):
+    Phi = links["z"].Phi.copy()
+    Phi[:, 1, 3] = np.logspace(0, decades, len(Phi))
+    with pytest.raises(InputError, match=r"link 'z'.*diverged"):
+        solve_readout({"z": Link(links["z"].offset, Phi)}, "l1", solver=solver)
+
+
+@pytest.mark.parametrize("size", [1e12, 1e52])
+def test_one_channel_of_huge_features_beside_ordinary_offsets(links, size, solver):
+    z = Link(links["z"].offset, links["z"].Phi * np.array([[size], [1]]))
+    with pytest.raises(InputError, match=r"link 'z'.*out of all proportion"):
+        solve_readout({"z": z}, "l1", solver=solver)
