@@ -1,6 +1,7 @@
 """LQG with its input clipped: plain, and with a disturbance observer."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -55,17 +56,24 @@ def _tune(objective: Objective, models: list[DisturbanceModel], lasting: bool) -
     delays = sorted({0, late / 2, late})
     families = [Family(objective.problem, model, delay) for model in models for delay in delays]
     grid = [knobs for knobs in GRID if lasting or not knobs[2]]
-    tuned = [
-        _tune_family(objective, family, grid, MOVES if lasting else MOVES[[0, 1, 3]])
-        for family in families
-    ]
-    return sorted((found for found in tuned if found.cost < np.inf), key=lambda found: found.cost)
+    moves, linear = MOVES if lasting else MOVES[[0, 1, 3]], objective.linearised()
+    tuned = (_tune_family(linear, family, grid, moves) for family in families)
+    ranked = sorted((found for found in tuned if found.cost < np.inf), key=lambda found: found.cost)
+    if not ranked or linear.plant is objective.plant:
+        return ranked
+    # The nonlinear plant is slow to run, so it only adjusts the winner.
+    best, trial = ranked[0], partial(_trial, objective, ranked[0].family)
+    adjusted = Tuned(best.family, *pattern_search(trial, best.knobs, moves, BOX, (1.0, 0.5, 0.25)))
+    return [adjusted, *ranked[1:]]
+
+
+def _trial(objective: Objective, family: Family, knobs: Array, enough: float) -> float:
+    law = family.law(knobs)
+    return objective.cost(law, enough) if law and objective.stabilises(law) else np.inf
 
 
 def _tune_family(objective: Objective, family: Family, grid: list[Array], moves: Array) -> Tuned:
-    def trial(knobs: Array, enough: float) -> float:
-        law = family.law(knobs)
-        return objective.cost(law, enough) if law and objective.stabilises(law) else np.inf
+    trial = partial(_trial, objective, family)
 
     def descend(start: Array) -> Tuned:
         knobs, _ = pattern_search(trial, start, moves, BOX, (2.0, 1.0))

@@ -27,7 +27,7 @@ def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Base
     observers = tuned_observers(objective) if observers is None else observers
     if not observers:
         return unable(MPC)
-    search = _Search(objective)
+    search = _Search(objective.linearised())
     starts = [Tuned(found.family, np.append(found.knobs, 0.0), found.cost) for found in observers]
     # Knobs that are tuned at a short horizon would make up for its shortness.
     horizon = max(search.horizon(starts[0]), 16 if objective.problem.limited.any() else 1)
@@ -39,6 +39,8 @@ def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Base
     best = min(near, key=lambda found: found.cost)
     if best.cost == np.inf:
         return unable(MPC)
+    # Only the last adjustments run on the nonlinear plant, which is slow.
+    search = _Search(objective)
     best = search.refine(best, search.horizon(best), (0.5, 0.25))
     law = _build(best.family, best.knobs, search.horizon(best))
     settings = {"horizon": law.horizon, **best.family.settings(best.knobs)}
