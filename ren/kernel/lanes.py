@@ -120,9 +120,9 @@ def store(typing: Any, array: Any, offset: Any, v: Any) -> Any:
 
 
 @intrinsic
-def accumulate(typing: Any, array: Any, row: Any, a: Any, b: Any) -> Any:
-    """Add a·b to a row of partial sums that is one register long, or as long as a if shorter."""
-    part = Lanes(a.dtype, min(a.width, 8 * REGISTER_BYTES // a.dtype.bitwidth))
+def accumulate(typing: Any, array: Any, row: Any, a: Any, b: Any, kept: Any) -> Any:
+    """Add a·b to a row of `len(kept)` partial sums. That is a's length, or a divisor of it."""
+    part = Lanes(a.dtype, len(kept))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         emit, size = _Emitter(context, builder, part), part.dtype.bitwidth // 8
@@ -131,10 +131,10 @@ def accumulate(typing: Any, array: Any, row: Any, a: Any, b: Any) -> Any:
         total = builder.load(address, align=size)
         for first in range(0, a.width, part.width):
             indices = list(range(first, first + part.width))
-            total = emit.call("fmuladd", *(emit.pick(v, indices) for v in values[2:]), total)
+            total = emit.call("fmuladd", *(emit.pick(v, indices) for v in values[2:4]), total)
         builder.store(total, address, align=size)
 
-    return types.void(array, types.intp, a, b), generate
+    return types.void(array, types.intp, a, b, kept), generate
 
 
 @intrinsic

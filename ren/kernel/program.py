@@ -74,11 +74,12 @@ class Program:
         return y, x, Tape(signals, values, y.shape[2])
 
     def gradients(
-        self, tape: Tape, dy: ArrayLike, dx: ArrayLike, *, inputs: bool = True
+        self, tape: Tape, dy: ArrayLike, dx: ArrayLike, *, inputs: bool = True, apart: bool = False
     ) -> tuple[Real, Real, Real]:
         """Turn gradients for (y, x) into gradients for (values, u, x0).
 
-        Without `inputs`, the gradient for u is skipped, and comes back with no channels.
+        Without `inputs`, the gradient for u is skipped, and comes back with no channels. With
+        `apart`, that for the values has a second axis, with one entry per member of the batch.
         """
         blocks, steps, recorded, n = tape.signals.shape
         if recorded != len(self._taped) or tape.signals.dtype != self.dtype:
@@ -89,9 +90,13 @@ class Program:
         du = np.empty((steps, self.nu if inputs else 0, padded), self.dtype)
         table, order, layout = self._transposed
         terms, nv = table.with_values(tape.values), self.explicit.nv
-        sums = sweeps.backward(table.nodes, terms, *layout, tape.signals, dy, dx, du, nv, (0,) * n)
-        dvalues = np.empty(len(order), self.dtype)
-        dvalues[order] = np.einsum("kl->k", sums)
+        kept = n if apart else min(n, REGISTER_BYTES // self.dtype.itemsize)
+        sums = np.zeros((blocks if apart else 1, len(order), kept), self.dtype)
+        arrays = (tape.signals, dy, dx, du, sums)
+        sweeps.backward(table.nodes, terms, *layout, *arrays, nv, (0,) * n, (0,) * kept)
+        ordered = np.hstack(list(sums))[:, :batch] if apart else np.einsum("kl->k", sums[0])
+        dvalues = np.empty_like(ordered)
+        dvalues[order] = ordered
         return dvalues, _trim(du, batch), _trim(dx[0], batch)
 
     @cached_property

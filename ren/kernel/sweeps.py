@@ -128,17 +128,19 @@ def backward(
     dy: NDArray,  # (time, ny, batch)
     dx: NDArray,  # (1, nx, batch): the last state's adjoint, replaced by the first's
     du: NDArray,  # (time, nu, batch), written; no channels if it is not wanted
+    sums: NDArray,  # (blocks or 1, len(targets), len(kept)), added to
     nv: int,
     width: Width,
-) -> NDArray:
-    """Return partial sums of each trainable weight's gradient, in the order of `targets`."""
+    kept: Width,
+) -> None:
+    """Add up each trainable weight's gradient, for each block apart if `sums` has room for that."""
     (steps, ny, batch), nx, n = dy.shape, dx.shape[1], len(width)
     next_state, recorded = len(nodes), tape.shape[2]
     work = np.zeros((next_state + nx + ny, n), dy.dtype)
-    sums = np.zeros((len(targets), min(n, lanes.REGISTER_BYTES // dy.itemsize)), dy.dtype)
     zero = lanes.zeros(work, width)
     for lane in range(0, batch, n):
         _gather(work, next_state, dx, 0, lane, width)
+        first = lane // n % len(sums) * len(targets)
         for t in range(steps - 1, -1, -1):
             now = (lane // n * steps + t) * recorded
             _gather(work, next_state + nx, dy, t, lane, width)
@@ -160,7 +162,7 @@ def backward(
             for place in range(recorded):
                 signal = load(tape, (now + place) * n, zero)
                 for k in range(starts[place], starts[place + 1]):
-                    lanes.accumulate(sums, k, signal, load(work, targets[np.uintp(k)] * n, zero))
+                    adjoint = load(work, targets[np.uintp(k)] * n, zero)
+                    lanes.accumulate(sums, first + k, signal, adjoint, kept)
             _carry(work, 0, next_state, nx, width)
         _scatter(work, next_state, dx, 0, lane, width)
-    return sums

@@ -22,7 +22,7 @@ class Term:
     du: Array
 
     def weighted(self, z: Any, u: Any) -> list[tuple[Array, Any]]:
-        """Pair the weights with their signals, which may be numpy, torch or cvxpy objects."""
+        """Pair the weights with their signals, which are cvxpy expressions."""
         pairs = [(self.z, z), (self.u, u)]
         if self.du.any():
             pairs.append((self.du, u[1:] - u[:-1]))
@@ -54,20 +54,36 @@ class Cost:
         )
         return Cost(terms)
 
-    def per_scenario(self, z: Any, u: Any, xp: Any = np) -> Any:
-        """Return the cost of each scenario of (time, channel, scenario) arrays of `xp`."""
-        total = 0 * z[0, 0]
+    def per_scenario(self, z: Array, u: Array) -> Array:
+        """Return the cost of each scenario of (time, channel, scenario) arrays."""
+        return self._evaluate(z, u, None)
+
+    def with_slopes(self, z: Array, u: Array) -> tuple[Array, Array]:
+        """Return each scenario's cost, and its derivative by [z; u]."""
+        slopes = np.zeros((len(z), z.shape[1] + u.shape[1], z.shape[2]), z.dtype)
+        return self._evaluate(z, u, slopes), slopes
+
+    def _evaluate(self, z: Array, u: Array, slopes: Array | None) -> Array:
+        nz, total = z.shape[1], np.zeros(z.shape[2])
         for term in self.terms:
-            peak = 0 * z[0, 0]
-            for weights, signal in term.weighted(z, u):
-                w = xp.asarray(weights, dtype=z.dtype)
-                if term.kind == "l1":
-                    total = total + w @ abs(signal).sum(0) / len(z)
-                elif term.kind == "l2":
-                    total = total + w**2 @ (signal * signal).sum(0) / len(z)
-                else:
-                    peak = xp.maximum(peak, xp.amax(w[:, None] * xp.amax(abs(signal), 0), 0))
-            total = total + peak
+            parts = [z, u, np.diff(u, axis=0, prepend=u[:1])][: 2 + term.du.any()]
+            weights = np.concatenate([term.z, term.u, term.du][: len(parts)]).astype(z.dtype)[
+                :, None
+            ]
+            signal = weights * np.concatenate(parts, axis=1)
+            if term.kind == "l1":
+                slope = np.sign(signal) / len(z)
+            elif term.kind == "l2":
+                slope = signal / len(z)
+            else:
+                largest = np.abs(signal) == np.abs(signal).max(axis=(0, 1))
+                slope = np.sign(signal) * largest / largest.sum(axis=(0, 1))
+            total += np.einsum("tcs,tcs->s", slope, signal)
+            if slopes is not None:
+                slope *= weights * (2 if term.kind == "l2" else 1)
+                slopes += slope[:, : slopes.shape[1]]
+                if term.du.any():
+                    slopes[:, nz:] -= np.diff(slope[:, slopes.shape[1] :], axis=0, append=0)
         return total
 
 

@@ -28,7 +28,7 @@ from youla.model.sampling import sample
 
 # Sensor noise is at least this share of a measurement's natural size. Without any, the best
 # gains are larger than single precision can carry.
-NOISE_FLOOR = 1e-5
+NOISE_FLOOR = 3e-5
 
 
 @dataclass(frozen=True, eq=False)

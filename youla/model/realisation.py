@@ -11,7 +11,9 @@ from ren.explicit import Array
 from youla.errors import PlantError
 from youla.model.plant import MARGINAL, Plant
 
-_HORIZON = 30  # samples over which a response counts
+# The samples over which a response counts: about a closed loop's settling time for the channels'
+# sizes, and longer where slow modes must not be lost.
+_SHORT, _LONG = 6, 30
 _RANK = 1e-10
 
 
@@ -25,10 +27,10 @@ class Scales:
     y: Array
 
 
-def gramian_factor(A: Array, B: Array) -> Array:
+def gramian_factor(A: Array, B: Array, horizon: float = _LONG) -> Array:
     """Return F with F Fᵀ = Σ Aᵏ B Bᵀ Aᵏᵀ, where A is slowed until the sum converges."""
     radius = np.abs(np.linalg.eigvals(A)).max()
-    power = A / max(1.0, radius * (1 + 1 / _HORIZON))
+    power = A / max(1.0, radius * (1 + 1 / horizon))
     factor = B
     for _ in range(10):
         factor = np.linalg.qr(np.hstack([factor, power @ factor]).T, mode="r").T
@@ -81,7 +83,7 @@ def natural_scales(plant: Plant, disturbance: Array) -> Scales:
     C = np.vstack([plant.C1, plant.C2])
 
     def effect(B: Array, D: Array) -> Array:
-        return np.linalg.norm(np.hstack([C @ gramian_factor(plant.A, B), D]), axis=1)
+        return np.linalg.norm(np.hstack([C @ gramian_factor(plant.A, B, _SHORT), D]), axis=1)
 
     upset = effect(plant.B1 * disturbance, np.vstack([plant.D11, plant.D21]) * disturbance)
     if not upset.any():
@@ -105,7 +107,7 @@ def balanced(plant: Plant, scales: Scales) -> Plant:
     U, hankel, Vt = np.linalg.svd(sight.T @ reach, full_matrices=False)
     if not hankel.any():
         return plant
-    keep = hankel > _RANK * hankel[0]
+    keep = hankel > 1e-13 * hankel[0]
     root = np.sqrt(hankel[keep])
     return plant.project((sight @ U[:, keep] / root).T, reach @ Vt[keep].T / root)
 

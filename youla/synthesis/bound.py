@@ -117,7 +117,7 @@ class Bound:
 
 
 def layer(
-    signals: Tensor, hidden: Tensor, theta: Tensor, scaling: Tensor, balance: Tensor, power: Tensor
+    signals: Tensor, hidden: Tensor, power: Tensor, scaling: Tensor, balance: Tensor, theta: Tensor
 ) -> Added:
     """Return what θ·[signals; σ(hidden·signals)] adds.
 
@@ -131,7 +131,7 @@ def layer(
     v = hidden.to(signals.dtype) @ signals
     heard = (((hidden @ power) * hidden).sum(1) + 1e-12).sqrt()
     said = ((own[:, None] * neurons).square().sum(0) + 1e-12).sqrt()
-    multipliers = balance.exp() * said / (2 * heard + 1e-4 / len(hidden) / (said + 1e-2))
+    multipliers = balance[0].exp() * said / (2 * heard + 1e-4 / len(hidden) / (said + 1e-2))
     return Added(
         centre=(linear + neurons @ hidden / 2).to(signals.dtype) @ signals,
         spread=(neurons / (4 * multipliers)) @ neurons.T,

@@ -13,11 +13,11 @@ from youla.model.margin import Margin
 from youla.model.problem import Problem
 from youla.synthesis.base import ENOUGH, base_draft, best_base
 from youla.synthesis.bound import ACCEPTED
+from youla.synthesis.curriculum import Pool
 from youla.synthesis.draft import Draft
 from youla.synthesis.echo_state import echo_state
-from youla.synthesis.knobs import K
 from youla.synthesis.lqg import no_feedback
-from youla.synthesis.network import Network
+from youla.synthesis.network import POLES, Network, Parameters
 from youla.synthesis.readout import Fitting
 from youla.synthesis.reservoirs import RandomReservoir, TunedReservoir
 from youla.synthesis.threads import one_thread
@@ -47,39 +47,31 @@ def tuned(
         base, gain = best_base(problem, d, noise)
         drafts[BASE] = base_draft(problem, base)
 
-        # Where no LQG meets the margin, a linear Q on the nearest one often does.
-        network = Network(problem, base, 0, d, noise)
-        steps = K.get("n0", 150) * (1 if gain <= ENOUGH else 3)
-        linear = tune(
-            network,
-            network.start(rng),
-            steps,
-            rng,
-            lambda done: progress("linear Q", 0.05 + 0.15 * done),
-        )
-        best = drafts[LINEAR] = network.draft(linear, d, noise)
-        if best.gain > ACCEPTED:
-            raise unreachable(problem, d, noise)
-        name = LINEAR
-        if spec.neurons:
-            network = Network(problem, base, spec.neurons, d, noise)
-            parameters = tune(
-                network,
-                network.start(rng, linear),
-                K.get("n1", 500),
-                rng,
-                lambda done: progress("neurons", 0.2 + 0.55 * done),
+        pool = Pool(problem, rng)
+
+        def stage(name: str, neurons: int, steps: int, after: Parameters | None) -> Parameters:
+            network = Network(problem, base, neurons, d, noise)
+            first, span = (0.05, 0.15) if after is None else (0.2, 0.55)
+            start = network.start(rng, after)
+            found = tune(
+                network, start, steps, pool, lambda done: progress(name, first + span * done)
             )
-            name = "tuned REN"
-            best = drafts[name] = network.draft(parameters, d, noise)
+            drafts[name] = network.draft(found)
+            return found
+
+        # Where no LQG meets the margin, a linear Q on the nearest one often does.
+        linear = stage(LINEAR, 0, 120 if gain <= ENOUGH else 400, None)
+        if LINEAR not in _within_margin(drafts):
+            raise unreachable(problem, d, noise)
+        if spec.neurons:
+            stage("tuned REN", spec.neurons, 400, linear)
 
     progress("convex readout", 0.75)
+    name, best = list(_within_margin(drafts).items())[-1]
     fitting = Fitting(problem, best, *problem.scenarios(rng, count))
     if problem.own_cost or problem.constraints:
-        best = fitting.improve(best, rounds=K.get("free", 12), damping=0.1, hold=False)
-    drafts[f"{name} + convex readout"] = fitting.improve(
-        best, rounds=K.get("held_rounds", 1), damping=K.get("damp", 1.0)
-    )
+        best = fitting.improve(best, rounds=15, damping=0.3, hold=False)
+    drafts[f"{name} + convex readout"] = fitting.improve(best, rounds=1, damping=10.0)
     return Candidates(_within_margin(drafts), fitting)
 
 
@@ -120,7 +112,9 @@ def require_room(problem: Problem, spec: TunedReservoir | RandomReservoir, count
     plant, samples = problem.plant, count * problem.horizon
     features = spec.neurons + plant.ny
     features += (
-        spec.states if isinstance(spec, RandomReservoir) else plant.nx + 2 * plant.nd + 8 * plant.nu
+        spec.states
+        if isinstance(spec, RandomReservoir)
+        else plant.nx + 2 * plant.nd + len(POLES) * plant.nu
     )
     channels = plant.nz + 2 * plant.nu + plant.ny * bool(problem.own_cost or problem.constraints)
     size = 8.0 * samples * (features * (2 + plant.nu * channels) + 100 * channels)

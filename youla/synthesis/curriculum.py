@@ -1,101 +1,154 @@
-"""The scenarios that a law is tuned on, and its loss over them."""
+"""The scenarios that a law is tuned on, and the gradient of its loss over them."""
 
-from dataclasses import dataclass
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.random import Generator
-from torch import Tensor
 
 from ren.explicit import Array
 from ren.kernel import Program
-from ren.rollout import rollout
 from youla.laws.loop import EXACT, close_loop, columns_in_loop, tapped, unlimited
 from youla.model.costs import Cost, Term
 from youla.model.margin import Corner
 from youla.model.problem import Problem
-from youla.synthesis.knobs import K
 from youla.synthesis.network import Network
 
-# Each family: how many scenarios of a batch, their amplitude, whether the first level is held
-# throughout, and the family's share of the loss. Training on the asked-for signals alone teaches a
-# law to rely on their size and on their next step.
-Family = tuple[int, float, bool, float]
-_EXACT_MODEL: list[Family] = [
-    (20, 1.0, False, 1.0), (4, 1.5, False, K.get("big", 0.1)), (4, 0.1, False, K.get("small", 0.1)), (4, 0.6, True, K.get("held", 0.05)),
-]  # fmt: skip
-_CORNER: list[Family] = [(16, 1.0, False, K.get("corner", 0.2))]
-_BATCHES = 40
+
+class Family(NamedTuple):
+    """Some scenarios of a batch, and their share of the loss. `held` ones keep their first level."""
+
+    scenarios: int
+    share: float
+    amplitude: float = 1.0
+    held: bool = False
+
+
+# A law that sees only the requested signals learns to rely on their size, and on their next step.
+_EXACT_MODEL = [
+    Family(20, 1.0),
+    Family(4, 0.1, 1.5),
+    Family(4, 0.1, 0.1),
+    Family(4, 0.05, 0.6, True),
+]
+_BATCH = sum(family.scenarios for family in _EXACT_MODEL)
+_REPLAYED = (
+    2  # scenarios of each batch that repeat a lost one, since losses are too rare to learn from
+)
+
+
+class Pool:
+    """Enough scenarios that tuning cannot learn them by heart."""
+
+    def __init__(self, problem: Problem, rng: Generator) -> None:
+        shape = (problem.horizon, problem.plant.nd, _BATCH)
+        batches = int(np.clip(5e6 // np.prod(shape), 8, 150))
+        self._d = [problem.disturbance.draw(rng, shape).astype(np.float32) for _ in range(batches)]
+        self._noise = [problem.scenarios(rng, _BATCH)[1].astype(np.float32) for _ in range(8)]
+        self.rng = rng
+
+    def draw(self, count: int) -> tuple[Array, Array]:
+        d, noise = (part[self.rng.integers(len(part))] for part in (self._d, self._noise))
+        return d[:, :, :count], noise[:, :, :count]
 
 
 class Lesson:
-    """Batches of scenarios on one actuator."""
+    """The loop with one actuator. `level` is the recent cost of each family."""
 
     def __init__(
-        self, network: Network, corner: Corner, families: list[Family], rng: Generator
+        self, network: Network, corner: Corner, families: list[Family], pool: Pool
     ) -> None:
         problem, law = network.problem, network.wired.law
         model = problem.model
-        self._cost, self._nz = _settling(problem), model.nz
-        counts = [family[0] for family in families]
-        amplitude, held, share = (np.repeat([f[k] for f in families], counts) for k in (1, 2, 3))
-        self._family = np.repeat(np.arange(len(families)), counts)
-        self._share = share / np.repeat(counts, counts)
-        self._batches = []
-        for _ in range(_BATCHES if corner == EXACT else _BATCHES // 3):
-            d, noise = problem.scenarios(rng, sum(counts))
-            if problem.disturbance.holds:
-                d[:, :, held] = d[:1, :, held]
-            self._batches.append(
-                torch.from_numpy(np.concatenate([d * amplitude, noise], axis=1, dtype=np.float32))
-            )
+        self._cost, self._nz, self._pool = _settling(problem.norms), model.nz, pool
+        self._counts, shares, amplitudes, held = map(np.array, zip(*families, strict=True))
+        self._family = np.repeat(np.arange(len(families)), self._counts)
+        self.shares = (shares / self._counts)[self._family]
+        self._amplitude = amplitudes[self._family].astype(np.float32)
+        self._held = held[self._family] & problem.disturbance.holds
+        self._lost: deque[Array] = deque(maxlen=0 if model.stable else 24)
+        self.level = np.full(len(families), np.inf)
 
-        confine = None
-        if problem.can_run_away:
-            confine = _far(network, corner, self._batches[0].numpy())
+        confine = None if model.stable else _far(network, corner, self._batch())
         loop = close_loop(model, law, corner, confine=confine)
         loop = tapped(loop, loop.weights[loop.rows["y"]][: model.nz + model.nu])
         rows, columns = network.entries
         entries = (rows + model.ny, columns_in_loop(loop, model, law, columns))
         self._program = Program(loop, entries, np.float32)
-        self._usual: Array | None = None
-        self._turn = 0
-        self._knee = K.get("knee", 5.0) if not model.stable else 1e3
 
-    def loss(self, values: Tensor) -> Tensor:
-        """Return the next batch's cost, with each family measured against its recent level."""
-        self._turn += 1
-        outputs, _ = rollout(self._program, values, self._batches[self._turn % len(self._batches)])
-        costs = self._cost.per_scenario(outputs[:, : self._nz], outputs[:, self._nz :], torch)
-        plain = np.nan_to_num(costs.detach().numpy().astype(float), nan=1e30, posinf=1e30) + 1e-30
-        if self._usual is None:
-            self._usual = np.array(
-                [
-                    np.quantile(plain[self._family == k], 0.7, method="lower")
-                    for k in range(self._family[-1] + 1)
-                ]
+    def gradients(self, values: Array, most: float) -> Array:
+        """Return the gradients, (weight, scenario), of a new batch's costs over their level.
+
+        No level counts as more than `most`, which a family that is mostly lost would exceed.
+        """
+        batch = self._batch()
+        outputs, x, tape = self._program.record(batch, values=values)
+        with np.errstate(all="ignore"):
+            costs, slopes = self._cost.with_slopes(outputs[:, : self._nz], outputs[:, self._nz :])
+            costs = np.nan_to_num(costs, nan=1e30, posinf=1e30) + 1e-30
+            if np.isinf(self.level[0]):
+                groups = np.split(costs, np.cumsum(self._counts)[:-1])
+                self.level = np.array([np.quantile(group, 0.7, method="lower") for group in groups])
+            unit = np.minimum(self.level, most)
+            slopes /= unit[self._family].astype(np.float32)
+        fresh = range(_REPLAYED, self._counts[0])
+        self._lost.extend(batch[:, :, k] for k in fresh if costs[k] > 20 * unit[0])
+        counted = np.minimum(costs, 5 * self.level[self._family])
+        self.level += 0.05 * (np.bincount(self._family, counted) / self._counts - self.level)
+        return self._program.gradients(tape, slopes, np.zeros_like(x), inputs=False, apart=True)[0]
+
+    def _batch(self) -> Array:
+        d, noise = self._pool.draw(len(self._family))
+        d = d * self._amplitude
+        d[:, :, self._held] = d[:1, :, self._held]
+        batch = np.concatenate([d, noise], axis=1)
+        for k in range(min(_REPLAYED, len(self._lost))):
+            batch[:, :, k] = self._lost[self._pool.rng.integers(len(self._lost))]
+        return batch
+
+
+class Curriculum:
+    """The lessons on the exact model and at the corners of the margin, as one gradient."""
+
+    def __init__(self, network: Network, pool: Pool) -> None:
+        margin = network.problem.margin
+        corner = [Family(16, 0.7 if margin.delay_error else 0.2)]
+        self._exact = Lesson(network, EXACT, _EXACT_MODEL, pool)
+        self._corners = [Lesson(network, each, corner, pool) for each in margin.corners]
+        self._units, self._stable = network.units, network.problem.model.stable
+        self._usual_length, self._step = 0.0, 0
+
+    def gradient(self, values: Array) -> Array:
+        """Return the gradient of the loss by the law's weights at the network's `entries`."""
+        self._step += 1
+        lessons = [self._exact]
+        if self._corners and self._step % 2:
+            lessons.append(max(self._corners, key=lambda lesson: lesson.level[0]))
+        elif self._corners:
+            lessons.append(self._corners[self._step // 2 % len(self._corners)])
+        most = np.inf if self._stable else 3 * self._exact.level[0]
+        gradients = np.hstack([lesson.gradients(values, most) for lesson in lessons], dtype=float)
+        gradients[:, ~np.isfinite(gradients.sum(axis=0))] = 0
+        shares = np.concatenate([lesson.shares for lesson in lessons])
+        if not self._stable:
+            # A run at the edge of being lost has an enormous gradient, though in the right
+            # direction. Capped, each such run pushes for survival with the same firm force.
+            lengths = np.linalg.norm(gradients * self._units[:, None], axis=0)
+            usual = np.median(lengths[: _EXACT_MODEL[0].scenarios])
+            self._usual_length += (usual - self._usual_length) * (0.1 if self._usual_length else 1)
+            shares = (
+                shares
+                * 20
+                * self._usual_length
+                / np.maximum(lengths, 20 * self._usual_length + 1e-300)
             )
-        knee = self._knee * self._usual[self._family]
-        # Past the knee a cost counts by its logarithm, so that one lost run does not drown the rest.
-        weights = self._share / self._usual[self._family] / np.maximum(1, plain / knee)
-        level = np.bincount(self._family, np.minimum(plain, knee)) / np.bincount(self._family)
-        self._usual += 0.05 * (level - self._usual)
-        return costs @ torch.from_numpy(weights.astype(np.float32))
+        return gradients @ shares
 
 
-def lessons(network: Network, rng: Generator) -> tuple[Lesson, list[Lesson]]:
-    """Return the lesson on the exact model, and one for each corner of the margin."""
-    corners = network.problem.margin.corners if K.get("corner", 0.2) else []
-    return Lesson(network, EXACT, _EXACT_MODEL, rng), [
-        Lesson(network, c, _CORNER, rng) for c in corners
-    ]
-
-
-def _settling(problem: Problem) -> Cost:
+def _settling(cost: Cost) -> Cost:
     """Add a little of the mean to each peak, which by itself is indifferent to an offset."""
-    terms = problem.norms.terms
-    means = [Term("l1", 0.1 * t.z, 0.1 * t.u, 0.1 * t.du) for t in terms if t.kind == "peak"]
-    return Cost((*terms, *means))
+    means = [Term("l1", 0.1 * t.z, 0.1 * t.u, 0.1 * t.du) for t in cost.terms if t.kind == "peak"]
+    return Cost((*cost.terms, *means))
 
 
 def _far(network: Network, corner: Corner, inputs: Array) -> Array:
@@ -104,4 +157,5 @@ def _far(network: Network, corner: Corner, inputs: Array) -> Array:
     loop = close_loop(model, unlimited(law), corner)
     states, _ = Program(tapped(loop, np.eye(model.nx, loop.weights.shape[1]))).run(inputs)
     size = np.abs(states).max(axis=(0, 2))
-    return K.get("far", 30) * np.maximum(size, 0.1 * size.max())
+    # Short of exponential growth, a run that strays far can still come back.
+    return (30 if network.problem.can_run_away else 1e4) * np.maximum(size, 0.1 * size.max())

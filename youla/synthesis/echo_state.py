@@ -28,7 +28,7 @@ def echo_state(
     model = problem.model
     plain = wire(problem, base, lambda _, innovation: innovation.residual)
     plain = replace(plain, law=unlimited(plain.law))
-    size = np.sqrt(np.diag(second_moments(plain.record(problem, plain.features, d, noise))))
+    size = np.sqrt(np.diag(second_moments(plain.record(problem.model, plain.features, d, noise))))
     network = ren.ContractingREN(
         model.ny, spec.states, spec.neurons, 1, activation=spec.activation, seed=seed
     )
@@ -40,7 +40,7 @@ def echo_state(
 
     wired = wire(problem, base, features, 2 * (spec.states + spec.neurons) + model.ny)
     metric = second_moments(
-        replace(wired, law=unlimited(wired.law)).record(problem, wired.features, d, noise)
+        replace(wired, law=unlimited(wired.law)).record(problem.model, wired.features, d, noise)
     )
     # Without a margin, the grid only has to find a multiplier's order of magnitude.
     response = respond(

@@ -41,7 +41,7 @@ def linearise(
     below, above = (now["v"] < low) & clipped, (now["v"] > high) & clipped
     free = ~(below | above)
 
-    features = wired.record(problem, wired.features, d, noise)
+    features = wired.record(problem.model, wired.features, d, noise)
     count, m, K = d.shape[2], model.nu, wired.K
     width = m * len(draft.whitening)
     Phi = {name: np.empty((*now[name].shape, width)) for name in (*outputs, "v")}

@@ -74,7 +74,7 @@ def regulator(
 ) -> tuple[Array, Array]:
     """Return K and Kd for the user's cost, plus `effort` on u's distance from its steady value."""
     model, size, n = problem.model, problem.scales.u, problem.model.nx
-    on_z, on_u = _quadratic_weights(problem)
+    on_z, on_u = quadratic_weights(problem)
     E, S = disturbance.E, disturbance.S
     B = model.B2 * size
     # The penalised signals, over [x, ξ, u / size].
@@ -88,7 +88,8 @@ def regulator(
     extra = np.sqrt(effort) * np.hstack([np.zeros((model.nu, n)), -steady, np.eye(model.nu)])
     Cx, Cd, D = np.hsplit(np.vstack([cost, extra]), [n, n + len(S)])
     # The small term keeps a pole that the cost cannot see off the unit circle.
-    P = _riccati(model.A, B, Cx.T @ Cx + 1e-9 * np.eye(n), D.T @ D, Cx.T @ D)
+    seen = 1e-5 * model.C2 / problem.scales.y[:, None]
+    P = _riccati(model.A, B, Cx.T @ Cx + seen.T @ seen, D.T @ D, Cx.T @ D)
     curvature = D.T @ D + B.T @ P @ B
     K = np.linalg.solve(curvature, B.T @ P @ model.A + D.T @ Cx)
     closed = model.A - B @ K
@@ -117,7 +118,7 @@ def observer(problem: Problem, disturbance: DisturbanceModel, doubt: float, hast
     return np.linalg.solve(C @ P @ C.T + R, C @ P).T / scales.y
 
 
-def _quadratic_weights(problem: Problem) -> tuple[Array, Array]:
+def quadratic_weights(problem: Problem) -> tuple[Array, Array]:
     """Return weights on z and u whose squares stand in for the cost, normalised to its size."""
     scales = problem.scales
     size = np.concatenate([scales.z, scales.u])

@@ -1,10 +1,12 @@
 """The tuned reservoir: linear memory of the innovation, and one layer of neurons that read it.
 
 No neuron feeds a state or another neuron, so this is a contracting REN whatever its weights are.
+The neurons clip, as the limits do: one does the work of two ReLUs, at half their cost to the bound.
 """
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,148 +19,151 @@ from youla.model.margin import Margin
 from youla.model.problem import Problem
 from youla.synthesis.bound import Bound, layer, mean_power
 from youla.synthesis.draft import ROBUSTNESS, Draft, second_moments, whiten
-from youla.synthesis.knobs import K as KN
 from youla.synthesis.lqg import Base
 from youla.synthesis.response import DENSE, respond
 from youla.synthesis.wiring import Innovation, wire
 
-# hidden: the neurons' whitened weights, then their biases. readout: whitened weights on the memory,
-# weights on the neurons, then the whitened change to K. scaling and balance: see `Bound`.
-Parameters = dict[str, Tensor]
+# The base's command passes through these poles in turn: two delays, then two slow modes.
+POLES = (0.0, 0.0, 0.5, 0.8)
 
 
-def memory(problem: Problem, neurons: int, circuit: Circuit, innovation: Innovation) -> Array:
-    """Wire the memory, and unconnected neurons after it."""
-    features = [innovation.residual, innovation.copy, innovation.disturbance]
+class Parameters(NamedTuple):
+    """What is tuned, each a matrix in which every direction matters about equally."""
+
+    hidden: Tensor  # a row per neuron: whitened weights on the memory, then the bias
+    readout: Tensor  # a row per input: whitened weights on the memory, on neurons, and on the gap
+    scaling: Tensor  # see `Bound`
+    balance: Tensor  # see `layer`
+
+
+class Weights(NamedTuple):
+    """The law's own weights; `theta` and `K` in units of each input's size."""
+
+    hidden: Tensor
+    bias: Tensor
+    theta: Tensor
+    K: Tensor
+
+
+def _reservoir(neurons: int, circuit: Circuit, innovation: Innovation) -> Array:
+    features = [innovation.copy, innovation.disturbance, innovation.residual]
     past = innovation.command
-    for pole in KN.get("poles", [0, 0, 0.5, 0.8]):
+    for pole in POLES:
         state = circuit.states(len(past))
         circuit.update(state, pole * state + (1 - pole) * past)
         features.append(past := state)
-    if KN.get("xe", 0):
-        model = problem.model
-        state = circuit.states(model.nx)
-        A = model.A * min(1, KN["xe"] / model.radius)
-        circuit.update(state, A @ state + model.B2 @ innovation.command)
-        features.append(state)
-    features.append(circuit.neurons(np.zeros((neurons, past.shape[1])), -1, 1))
-    return np.vstack(features)
+    return np.vstack([*features, circuit.neurons(np.zeros((neurons, past.shape[1])), -1, 1)])
 
 
 class Network:
-    """The map from parameters, in which every direction matters about equally, to a law."""
+    """The laws on one base. The scenarios `d` and `noise` set the sizes of its signals.
+
+    `entries` are the places of the tuned weights in the law, and `units` how far each moves with a
+    unit step of the parameters.
+    """
 
     def __init__(self, problem: Problem, base: Base, neurons: int, d: Array, noise: Array) -> None:
-        model = problem.model
-        room = neurons + 8 * model.nu + model.nx
-        self.problem, self.neurons = problem, neurons
-        self.wired = wired = wire(problem, base, partial(memory, problem, neurons), room)
-        self.memory, self.cells = np.split(wired.features, [len(wired.features) - neurons])
-        response = respond(problem, base, wired, self.memory, DENSE)
+        self.problem, self._neurons, self._scenarios = problem, neurons, (d, noise)
+        room = neurons + len(POLES) * problem.plant.nu
+        self.wired = wired = wire(problem, base, partial(_reservoir, neurons), room)
+        memory, cells = np.split(wired.features, [len(wired.features) - neurons])
+        response = respond(problem, base, wired, memory, DENSE)
         assert response is not None  # the base is stabilising
 
-        signals = wired.record(problem, self.memory, d, noise)
-        copy, xi = np.split(signals[:, model.ny : model.ny + len(base.L)], [model.nx], axis=1)
-        command = np.hstack([-base.K, -base.Kd])
-        size = np.sqrt(np.diag(command @ second_moments(np.hstack([copy, xi])) @ command.T))
-        size = np.maximum(size, 0.3 * problem.scales.u * (size / problem.scales.u).max())
-        size = np.minimum(
-            np.where(size > 0, size, problem.scales.u), np.diff(problem.room, axis=0)[0]
-        )
+        covariance = second_moments(wired.record(problem.model, memory, d, noise))
+        command = -np.hstack([base.K, base.Kd, np.zeros((len(base.K), len(memory) - len(base.L)))])
+        size = _input_size(problem, np.sqrt(np.diag(command @ covariance @ command.T)))
         self.bound = Bound(problem, response, size, problem.margin)
-
+        self._power = mean_power(self.bound.signals)
         plain = Bound(problem, response, problem.scales.u, problem.margin)
         self._scaling = plain.base_scaling() + torch.from_numpy(np.log(size / plain.size))
 
         # A unit step of a parameter changes the input by its size, or the bound by a few units.
         usual = Bound(problem, response, size, Margin(0.1, 1))
-        covariance = (
-            second_moments(signals) + KN.get("kappa", 0.1) * mean_power(usual.signals).numpy()
-        )
-        self.whitening = torch.from_numpy(whiten(covariance))
+        covariance += ROBUSTNESS * mean_power(usual.signals).numpy()
+        self._whitening = torch.from_numpy(whiten(covariance))
         self._gap_whitening = torch.from_numpy(whiten(mean_power(usual.gap).numpy()))
-        self._power = mean_power(self.bound.signals)
-        self._K = torch.from_numpy(wired.K / size[:, None])
         self._size = torch.from_numpy(size[:, None])
-        self._command = (
-            np.pad(command, ((0, 0), (model.ny, len(self.memory) - model.ny - len(base.L))))
-            / size[:, None]
-            @ covariance
-            @ self.whitening.numpy().T
-        )
+        self._K = torch.from_numpy(wired.K) / self._size
+        self._command = command / size[:, None] @ covariance @ self._whitening.numpy().T
 
         one = wired.law.nx + wired.law.nu
-        rows = self.cells - one - 1
+        self._cells = cells - one - 1
         blocks = (
-            np.meshgrid(rows, [*self.memory, one], indexing="ij"),
+            np.meshgrid(self._cells, [*memory, one], indexing="ij"),
             np.meshgrid(wired.outputs, [*wired.features, *wired.gap, one], indexing="ij"),
         )
         self.entries = tuple(np.concatenate([block[k].ravel() for block in blocks]) for k in (0, 1))
+        spread = np.sqrt(np.diag(covariance))
+        unit = 1 / np.where(spread > 0, spread, np.inf)
+        read = np.concatenate([unit, np.ones(neurons), np.zeros(len(wired.gap) + 1)])
+        self.units = np.concatenate([np.tile([*unit, 1], neurons), np.outer(size, read).ravel()])
 
     def start(self, rng: Generator, linear: Parameters | None = None) -> Parameters:
         """Return the base controller, or the law of `linear`, with neurons that are not yet read."""
-        m, width, count = len(self._size), len(self.whitening), self.neurons
-        hidden = rng.standard_normal((count, width + 1)) / np.sqrt(width) * KN.get("h0", 1.0)
+        m, width, count = len(self._size), len(self._whitening), self._neurons
+        hidden = rng.standard_normal((count, width)) / np.sqrt(width)
         # Half of them start near the command, where the limits make the best law bend.
-        along = self._command[np.arange(count // 2) % m] * np.exp(
-            rng.uniform(-0.7, 0.7, (count // 2, 1))
-        )
-        if KN.get("along", 1):
-            hidden[: count // 2, :-1] = along + KN.get("an", 0.5) * hidden[: count // 2, :-1]
-        hidden[:, -1] *= KN.get("bias", 0.3) * np.sqrt(width)
-        readout = np.zeros((m, width + count + len(self._gap_whitening)))
-        scaling = self._scaling.numpy().copy()
+        half = count // 2
+        along = self._command[np.arange(half) % m] * np.exp(rng.uniform(-0.7, 0.7, (half, 1)))
+        hidden[:half] = along + hidden[:half] / 2
+        hidden = np.hstack([hidden, 0.3 * rng.standard_normal((count, 1))])
+        readout, scaling = np.zeros((m, width + len(self._gap_whitening))), self._scaling
         if linear is not None:
-            readout = np.insert(linear["readout"].numpy(), [width] * count, 0, axis=1)
-            scaling = linear["scaling"].numpy().copy()
-        values = {
-            "hidden": hidden,
-            "readout": readout,
-            "scaling": scaling,
-            "balance": np.zeros((1, count)),
-        }
-        return {name: torch.from_numpy(value) for name, value in values.items()}
+            readout, scaling = linear.readout.numpy(), linear.scaling
+        readout = np.insert(readout, [width] * count, 0, axis=1)
+        hidden, readout, balance = map(torch.from_numpy, (hidden, readout, np.zeros((1, count))))
+        return Parameters(hidden, readout, scaling, balance)
 
-    def unpack(self, parameters: Parameters) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Return the neurons' weights and biases, θ and K; the last two in units of input size."""
-        width = len(self.whitening)
-        hidden, bias = parameters["hidden"].split([width, 1], dim=1)
-        linear, cells, gap = parameters["readout"].split(
-            [width, self.neurons, len(self._gap_whitening)], dim=1
-        )
-        theta = torch.cat([linear @ self.whitening, cells * KN.get("cs", 1.0)], dim=1)
-        return hidden @ self.whitening, bias, theta, self._K + gap @ self._gap_whitening
+    def weights(self, parameters: Parameters) -> Weights:
+        width = len(self._whitening)
+        hidden, bias = parameters.hidden.split([width, 1], dim=1)
+        parts = [width, self._neurons, len(self._gap_whitening)]
+        linear, cells, gap = parameters.readout.split(parts, dim=1)
+        theta = torch.cat([linear @ self._whitening, cells], dim=1)
+        return Weights(hidden @ self._whitening, bias, theta, self._K + gap @ self._gap_whitening)
 
-    def values(self, hidden: Tensor, bias: Tensor, theta: Tensor, K: Tensor) -> Tensor:
+    def values(self, weights: Weights) -> Tensor:
         """Return the law's weights at `entries`. The output is shifted so that Q(0) = 0."""
-        resting = theta[:, len(self.memory) :] @ bias.clamp(-1, 1)
+        hidden, bias, theta, K = weights
+        resting = theta[:, hidden.shape[1] :] @ bias.clamp(-1, 1)
         output = self._size * torch.cat([theta, -K, -resting], dim=1)
         return torch.cat([torch.cat([hidden, bias], dim=1).ravel(), output.ravel()])
 
-    def gains(
-        self, bound: Bound, parameters: Parameters, hidden: Tensor, theta: Tensor, K: Tensor
-    ) -> Tensor:
-        scaling, balance = parameters["scaling"], parameters["balance"][0]
-        return bound.gains(
-            layer(bound.signals, hidden, theta, scaling, balance, self._power), K, scaling
+    def gains(self, bound: Bound, parameters: Parameters, weights: Weights | None = None) -> Tensor:
+        """Return the bound at the frequencies of `bound`."""
+        hidden, _, theta, K = weights or self.weights(parameters)
+        added = layer(
+            bound.signals, hidden, self._power, parameters.scaling, parameters.balance, theta
         )
+        return bound.gains(added, K, parameters.scaling)
 
-    def draft(self, parameters: Parameters, d: Array, noise: Array) -> Draft:
+    def draft(self, parameters: Parameters) -> Draft:
         """Return the law itself, with each neuron shifted to rest at exactly zero."""
-        hidden, bias, theta, K = self.unpack(parameters)
-        law, rest = self.wired.law, bias.clamp(-1, 1)
+        law, tuned = self.wired.law, self.weights(parameters)
+        rest = tuned.bias.clamp(-1, 1)
         weights, low, high = law.weights.copy(), law.low.copy(), law.high.copy()
-        weights[self.entries] = self.values(hidden, bias - rest, theta, K).numpy()
+        weights[self.entries] = self.values(tuned._replace(bias=tuned.bias - rest)).numpy()
         weights[self.wired.outputs, law.nx + law.nu] = 0
-        rows = self.cells - (law.nx + law.nu + 1)
-        low[rows] -= rest.numpy()[:, 0]
-        high[rows] -= rest.numpy()[:, 0]
+        low[self._cells] -= rest.numpy()[:, 0]
+        high[self._cells] -= rest.numpy()[:, 0]
         wired = replace(self.wired, law=replace(law, weights=weights, low=low, high=high))
-        scaling, balance = parameters["scaling"], parameters["balance"][0]
-        added = partial(
-            layer, self.bound.signals, hidden, scaling=scaling, balance=balance, power=self._power
-        )
-        features = wired.record(self.problem, wired.features, d, noise)
-        slopes = torch.cat([torch.eye(len(self.memory), dtype=hidden.dtype), hidden / 2])
+
+        features = wired.record(self.problem.model, wired.features, *self._scenarios)
+        slopes = torch.cat([torch.eye(len(self._power), dtype=torch.float64), tuned.hidden / 2])
         metric = second_moments(features) + ROBUSTNESS * (slopes @ self._power @ slopes.T).numpy()
-        return Draft(wired, self.bound, added, scaling, metric)
+        fixed = (
+            self.bound.signals,
+            tuned.hidden,
+            self._power,
+            parameters.scaling,
+            parameters.balance,
+        )
+        return Draft(wired, self.bound, partial(layer, *fixed), parameters.scaling, metric)
+
+
+def _input_size(problem: Problem, used: Array) -> Array:
+    """Return each input's size: what the base uses, or a fair part of what it might have used."""
+    natural = problem.scales.u
+    size = np.maximum(used, 0.3 * natural * max((used / natural).max(), 1e-3))
+    return np.minimum(size, problem.room[1] - problem.room[0])

@@ -6,9 +6,8 @@ A closed loop couples its weights strongly, and plain Adam needs several times t
 import numpy as np
 
 from ren.explicit import Array
-from youla.synthesis.knobs import K
 
-_MOMENTUM, _MEMORY, _REFRESH = K.get("b1", 0.9), K.get("b2", 0.97), 8
+_MOMENTUM, _MEMORY, _REFRESH = 0.9, 0.97, 8
 
 
 class Descent:

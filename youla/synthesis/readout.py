@@ -23,7 +23,6 @@ from youla.model.problem import Problem
 from youla.simulation.simulator import simulate
 from youla.synthesis.bound import ACCEPTED, TARGET, peaks
 from youla.synthesis.draft import Draft
-from youla.synthesis.knobs import K
 from youla.synthesis.link import Linearised, linearise, stepped
 
 _PENALTY = 30.0  # of breaking a constraint by its own scale, in units of the cost
@@ -91,18 +90,6 @@ class Fitting:
                     draft, merit = trial, trial_merit
                     break
                 share /= 2
-            if K.get("v"):
-                print(
-                    "round",
-                    hold,
-                    damping,
-                    share,
-                    merit,
-                    self.standing(draft),
-                    draft.gain,
-                    self.solves[-1].seconds,
-                    self.solves[-1].solver,
-                )
             if share == 1 and before - merit < 5e-4 * abs(merit):
                 break
             damping = damping / 3 if share == 1 else max(damping * 2, 1e-3) / max(share, 0.1)

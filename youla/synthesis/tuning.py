@@ -4,100 +4,94 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from numpy.random import Generator
+from torch import Tensor
 
+from ren.explicit import Array
 from youla.synthesis.bound import ACCEPTED, TARGET, peaks
-from youla.synthesis.curriculum import lessons
-from youla.synthesis.knobs import K
+from youla.synthesis.curriculum import Curriculum, Pool
 from youla.synthesis.network import Network, Parameters
 from youla.synthesis.optimiser import Descent
 
+_RATES = (0.03, 0.015, 0.02, 0.03)  # in the order of `Parameters`
+_STIFFNESS = 3.0  # the force on the bound, per unit of its logarithm above the target
+
 
 def tune(
-    network: Network,
-    start: Parameters,
-    steps: int,
-    rng: Generator,
-    progress: Callable[[float], None],
+    network: Network, start: Parameters, steps: int, pool: Pool, progress: Callable[[float], None]
 ) -> Parameters:
-    """Return tuned parameters. Their bound is near `TARGET` or below it, if that was reached."""
-    exact, corners = lessons(network, rng)
-    parameters = {name: value.clone().requires_grad_() for name, value in start.items()}
-    descents = {
-        name: Descent(tuple(value.shape), rotate=name in ("hidden", "readout") and K.get("soap", 1))
-        for name, value in start.items()
-    }
-    rates = {
-        "hidden": K.get("lh", 0.03),
-        "readout": K.get("lr", 0.01),
-        "scaling": K.get("ls", 0.02),
-        "balance": K.get("lb", 0.03),
-    }
-    prices = np.zeros(len(network.bound.frequencies))
-    rho = K.get("rho", 3.0)
-    usual = None
+    """Return tuned parameters that meet the bound, or else `start`."""
+    curriculum = Curriculum(network, pool)
+    parameters = _free(start)
+    descents = [Descent(tuple(value.shape), rotate=k < 2) for k, value in enumerate(start)]
+    prices, usual = np.zeros(len(network.bound.frequencies)), 0.0
     for step in range(steps):
-        done = step / steps
         if step % 25 == 0:
-            progress(done)
-            watched = _watched(network, parameters, prices)
+            progress(step / steps)
+            watched = _watched(_dense_gains(network, parameters), prices)
             bound = network.bound.at(watched)
-        hidden, bias, theta, gap = network.unpack(parameters)
-        values = network.values(hidden, bias, theta, gap).float()
-        loss = exact.loss(values)
-        if corners:
-            loss = loss + corners[step % len(corners)].loss(values)
+        weights = network.weights(parameters)
+        values = network.values(weights)
+        loss = values @ torch.from_numpy(curriculum.gradient(values.detach().numpy()))
 
-        # An augmented Lagrangian, with one price for each frequency.
-        gains = network.gains(bound, parameters, hidden, theta, gap)
-        excess = np.log(gains.detach().numpy() / TARGET)
-        force = np.maximum(0, prices[watched] + rho * excess)
-        prices[watched] = np.maximum(0, prices[watched] + K.get("eta", 0.05) * rho * excess)
+        # An augmented Lagrangian, with a price for each frequency.
+        excess = (network.gains(bound, parameters, weights) / TARGET).log()
+        push = _STIFFNESS * excess.detach().numpy()
+        force = np.maximum(0, prices[watched] + push)
+        prices[watched] = np.maximum(0, prices[watched] + 0.05 * push)
         if force.any():
-            loss = loss + gains.log() @ torch.from_numpy(force)
+            loss = loss + excess @ torch.from_numpy(force)
 
-        gradients = torch.autograd.grad(
-            loss, list(parameters.values()), allow_unused=True, materialize_grads=True
-        )
-        norm = float(sum(np.square(g.numpy()).sum() for g in gradients)) ** 0.5
-        if not np.isfinite(norm) or norm == 0:
+        gradients, length = _gradients(loss, parameters)
+        if not 0 < length < np.inf:
             continue
-        usual = usual or norm
-        clipped = min(1, K.get("clip", 3) * usual / norm)
-        usual += 0.05 * (clipped * norm - usual)
-        pace = min((step + 1) / 15, 1, K.get("hold", 1.3) * (1 - done))
-        for (name, value), gradient in zip(parameters.items(), gradients, strict=True):
+        clipped = min(length, 3 * usual or length)
+        usual += (0.05 if usual else 1) * (clipped - usual)
+        pace = min((step + 1) / 15, 1, 1.3 * (1 - step / steps))
+        for value, gradient, descent, rate in zip(
+            parameters, gradients, descents, _RATES, strict=True
+        ):
             value.detach().numpy()[:] -= (
-                pace * rates[name] * descents[name].direction(clipped * gradient.numpy())
+                pace * rate * descent.direction(gradient * clipped / length)
             )
-        if K.get("v") and step % K["v"] == 0:
-            print(step, exact._usual, float(gains.detach().max()), prices.sum(), norm)
-    return _inside(network, start, {name: value.detach() for name, value in parameters.items()})
+    return _inside(network, parameters) or start
 
 
-def _inside(network: Network, start: Parameters, end: Parameters) -> Parameters:
-    """Step back from `end` towards `start` until the bound is met, if it is met at `start`."""
-    if dense_gains(network, start).max() > ACCEPTED:
-        return end
-    for share in (0, *np.geomspace(0.005, 0.7, 12)):
-        between = {
-            name: torch.lerp(value, start[name], float(share)) for name, value in end.items()
-        }
-        if dense_gains(network, between).max() <= ACCEPTED:
-            return between
-    return start
+def _inside(network: Network, parameters: Parameters) -> Parameters | None:
+    """Move the parameters by as little as it takes to meet the bound at every frequency."""
+    for _ in range(60):
+        gains = _dense_gains(network, parameters)
+        if gains.max() <= ACCEPTED:
+            return Parameters(*(value.detach() for value in parameters))
+        above = network.bound.at(np.flatnonzero(gains > TARGET))
+        excess = (network.gains(above, parameters) - TARGET).norm()
+        gradients, length = _gradients(excess, parameters)
+        if not 0 < length < np.inf:
+            break
+        # Newton's step to where the excess would vanish.
+        for value, gradient in zip(parameters, gradients, strict=True):
+            value.detach().numpy()[:] -= min(excess.item() / length, 0.05) * gradient / length
+    return None
 
 
-def dense_gains(network: Network, parameters: Parameters) -> np.ndarray:
+def _free(parameters: Parameters) -> Parameters:
+    return Parameters(*(value.clone().requires_grad_() for value in parameters))
+
+
+def _gradients(loss: Tensor, parameters: Parameters) -> tuple[list[Array], float]:
+    found = torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
+    gradients = [gradient.numpy() for gradient in found]
+    return gradients, float(np.sqrt(sum(np.vdot(gradient, gradient) for gradient in gradients)))
+
+
+def _dense_gains(network: Network, parameters: Parameters) -> Array:
     with torch.no_grad():
-        hidden, _, theta, gap = network.unpack(parameters)
-        return network.gains(network.bound, parameters, hidden, theta, gap).numpy()
+        return network.gains(network.bound, parameters).numpy()
 
 
-def _watched(network: Network, parameters: Parameters, prices: np.ndarray) -> np.ndarray:
+def _watched(gains: Array, prices: Array) -> Array:
     """Return a coarse grid, with the places where the bound peaks or has a price."""
-    gains = dense_gains(network, parameters)
     watched = prices > 0
     watched[:: len(gains) // 40] = watched[-1] = True
-    watched[peaks(gains, 0.9 * min(gains.max(), 1))] = True
+    tops = peaks(gains, 0.9 * min(gains.max(), 1))
+    watched[tops[np.argsort(-gains[tops])[:16]]] = True
     return np.flatnonzero(watched)

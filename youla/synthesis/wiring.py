@@ -20,6 +20,7 @@ from ren.explicit import Array, Explicit
 from ren.kernel import Program
 from youla.laws.circuit import Circuit
 from youla.laws.loop import close_loop, columns_in_loop, tapped
+from youla.model.plant import Plant
 from youla.model.problem import Problem
 from youla.synthesis.lqg import Base
 
@@ -62,12 +63,10 @@ class Wired:
         weights[np.ix_(self.outputs, self.features)] = theta
         return replace(self, law=replace(self.law, weights=weights))
 
-    def record(self, problem: Problem, columns: Columns, d: Array, noise: Array) -> Array:
-        """Return the law's signals at `columns`, in closed loop with the exact model."""
-        loop = close_loop(problem.model, self.law)
-        taps = np.eye(loop.weights.shape[1])[
-            columns_in_loop(loop, problem.model, self.law, columns)
-        ]
+    def record(self, plant: Plant, columns: Columns, d: Array, noise: Array) -> Array:
+        """Return the law's signals at `columns`, in closed loop with `plant`."""
+        loop = close_loop(plant, self.law)
+        taps = np.eye(loop.weights.shape[1])[columns_in_loop(loop, plant, self.law, columns)]
         return Program(tapped(loop, taps)).run(np.concatenate([d, noise], axis=1))[0]
 
 
