@@ -42,8 +42,8 @@ class Design:
     ----------
     chosen, candidates
         The name of the returned law, and the validation of each law that met the margin.
-    base
-        The simplest of those laws.
+    laws
+        Those laws, from the simplest to the richest. Only the returned one has a certificate.
     readouts
         The result of each convex solve.
     """
@@ -53,7 +53,7 @@ class Design:
     problem: Problem
     chosen: str
     candidates: dict[str, Validation]
-    base: Explicit
+    laws: dict[str, Explicit]
     readouts: tuple[Readout, ...]
     seconds: float
 
@@ -95,8 +95,9 @@ class Design:
             raise InputError(
                 f"the disturbance must have shape (time, channel) = (any, {plant.nd}); found {d.shape}"
             )
-        idle = replace(self.base, weights=0 * self.base.weights)
-        laws = {"designed": self.certificate.law, "base": self.base, "none": idle}
+        base = next(iter(self.laws.values()))
+        idle = replace(base, weights=0 * base.weights)
+        laws = {"designed": self.certificate.law, "base": base, "none": idle}
         if law not in laws:
             raise InputError(f"law must be one of {', '.join(laws)}; found {law!r}")
         sensors = noise * problem.noise * rng.standard_normal((len(d), plant.ny))

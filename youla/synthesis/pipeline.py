@@ -131,7 +131,7 @@ def design(
         problem=problem,
         chosen=name,
         candidates=results,
-        base=next(iter(made.drafts.values())).wired.law,
+        laws={key: draft.wired.law for key, draft in made.drafts.items()},
         readouts=tuple(made.fitting.solves),
         seconds=time.perf_counter() - start,
     )
