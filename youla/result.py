@@ -18,6 +18,7 @@ from youla.proof.certificate import Certificate
 from youla.report import summary
 from youla.simulation.simulator import simulate
 from youla.simulation.validation import Validation
+from youla.synthesis.reservoirs import RandomReservoir, TunedReservoir
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,6 +52,9 @@ class Design:
     controller: Controller
     certificate: Certificate
     problem: Problem
+    reservoir: TunedReservoir | RandomReservoir
+    samples: int | None
+    seed: int
     chosen: str
     candidates: dict[str, Validation]
     laws: dict[str, Explicit]

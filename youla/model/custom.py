@@ -14,6 +14,27 @@ from youla.model import disturbances
 from youla.model.costs import NAMED, Cost, Term
 
 
+def stated_norms(norms: Cost, z: Any, u: Any, count: int = 1) -> Any:
+    """Return the sum of `Cost.per_scenario` in cvxpy, for `count` scenarios that follow in time."""
+    length = z.shape[0] // count
+    total = 0
+    for term in norms.terms:
+        peaks = []
+        for weights, signal in term.weighted(z, u):
+            if signal.shape[0] < z.shape[0]:  # moves, less those from one scenario to the next
+                signal = signal[np.arange(signal.shape[0]) % length != length - 1]
+            weighted = signal @ np.diag(weights)[:, weights > 0]
+            if term.kind == "l1":
+                total += cp.sum(cp.abs(weighted)) / length
+            elif term.kind == "l2":
+                total += cp.sum_squares(weighted) / length
+            else:
+                peaks.append(cp.reshape(cp.abs(weighted), (count, -1), order="C"))
+        if peaks:
+            total += cp.sum(cp.max(cp.hstack(peaks), axis=1))
+    return total
+
+
 def stated_cost(function: Callable[..., Any], signals: Mapping[str, Any]) -> Any:
     """Return the user's cost of one scenario, if it is a convex scalar."""
     cost = _stated(function, signals, "cost")

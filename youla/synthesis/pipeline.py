@@ -81,9 +81,6 @@ def design(
     youla.Error
         For bad input, and for a margin, limits or constraints that cannot be met.
     """
-    start = time.perf_counter()
-    progress = progress or (lambda stage, done: None)
-    training, testing = np.random.default_rng(whole_number(seed, "seed", 0)).spawn(2)
     reservoir = tuned_reservoir() if reservoir is None else reservoir
     if not isinstance(reservoir, TunedReservoir | RandomReservoir):
         raise InputError(
@@ -102,6 +99,20 @@ def design(
         model_error=model_error,
         delay_error=delay_error,
     )
+    return solve(problem, reservoir, samples, seed, progress)
+
+
+def solve(
+    problem: Problem,
+    reservoir: TunedReservoir | RandomReservoir,
+    samples: int | None,
+    seed: int,
+    progress: Callable[[str, float], None] | None = None,
+) -> Design:
+    """Design for a problem that is already posed. The arguments are those of `design`."""
+    start = time.perf_counter()
+    progress = progress or (lambda stage, done: None)
+    training, testing = np.random.default_rng(whole_number(seed, "seed", 0)).spawn(2)
     count = _scenario_count(problem, reservoir, samples)
     candidates.require_room(problem, reservoir, count)
 
@@ -129,6 +140,9 @@ def design(
         controller=controller,
         certificate=certificate,
         problem=problem,
+        reservoir=reservoir,
+        samples=samples,
+        seed=seed,
         chosen=name,
         candidates=results,
         laws={key: draft.wired.law for key, draft in made.drafts.items()},

@@ -18,7 +18,6 @@ from youla.convex.solve import solve_readout
 from youla.errors import InfeasibleError, SolverError
 from youla.laws.loop import unlimited
 from youla.model import custom
-from youla.model.costs import Cost
 from youla.model.problem import Problem
 from youla.simulation.simulator import simulate
 from youla.synthesis.bound import ACCEPTED, TARGET, peaks
@@ -143,7 +142,7 @@ class Fitting:
 
         def cost(s: Any) -> Any:
             if problem.own_cost is None:
-                total = _stated_norms(problem.norms, s.z, s.u, count)
+                total = custom.stated_norms(problem.norms, s.z, s.u, count)
             else:
                 total = sum(custom.stated_cost(problem.own_cost, each) for each in scenarios(s))
             return total / (count * self._unit) + (0 if slack is None else _PENALTY * cp.sum(slack))
@@ -161,27 +160,6 @@ class Fitting:
             return stated
 
         return links, cost, constraints
-
-
-def _stated_norms(norms: Cost, z: Any, u: Any, count: int) -> Any:
-    """Return the sum over scenarios of `Cost.per_scenario`, as a cvxpy expression."""
-    length = z.shape[0] // count
-    total = 0
-    for term in norms.terms:
-        peaks_of = []
-        for weights, signal in term.weighted(z, u):
-            if signal.shape[0] < z.shape[0]:  # moves, less those from one scenario to the next
-                signal = signal[np.arange(signal.shape[0]) % length != length - 1]
-            weighted = signal @ np.diag(weights)[:, weights > 0]
-            if term.kind == "l1":
-                total += cp.sum(cp.abs(weighted)) / length
-            elif term.kind == "l2":
-                total += cp.sum_squares(weighted) / length
-            else:
-                peaks_of.append(cp.reshape(cp.abs(weighted), (count, -1), order="C"))
-        if peaks_of:
-            total += cp.sum(cp.max(cp.hstack(peaks_of), axis=1))
-    return total
 
 
 def _pattern(linear: Linearised, v: Any) -> list[Any]:
