@@ -90,7 +90,7 @@ class Problem:
         function = self.own_cost
         if function is None:
             return self.norms_cost(z, u)
-        signals = self._absolute(z, u, y)
+        signals = self.as_seen(z, u, y)
         return custom.evaluate(lambda s: [custom.stated_cost(function, s)], signals, theta)[0]
 
     def norms_cost(self, z: Array, u: Array) -> Array:
@@ -116,11 +116,17 @@ class Problem:
         function = self.constraints
         if function is None:
             return np.zeros((0, z.shape[2]))
-        signals = self._absolute(z, u, y)
+        signals = self.as_seen(z, u, y)
         return custom.evaluate(lambda s: custom.stated_excesses(function, s), signals, theta)
 
-    def _absolute(self, z: Array, u: Array, y: Array) -> dict[str, Array]:
-        return {"z": z, "u": u + self.u_rest[:, None], "y": y + self.y_rest[:, None]}
+    def as_seen(self, z: Any, u: Any, y: Any) -> dict[str, Any]:
+        """Return deviations, in numpy or cvxpy, as a user's cost and constraints see them."""
+
+        def absolute(signal: Any, rest: Array) -> Any:
+            rest = rest.reshape(-1, *[1] * (signal.ndim - 2))
+            return signal + np.broadcast_to(rest, signal.shape) if rest.any() else signal
+
+        return {"z": z, "u": absolute(u, self.u_rest), "y": absolute(y, self.y_rest)}
 
 
 def pose(

@@ -89,8 +89,11 @@ class Exam:
         return Validation(outcomes, self._offset(law))
 
     def score(self, validation: Validation, reference: Validation) -> float:
-        """Return the weighted sum of the cases' costs, each relative to the reference's."""
-        return sum(
+        """Return the weighted sum of the cases' costs, each relative to the reference's.
+
+        Breaking a constraint in every unseen scenario counts as much as doubling the cost.
+        """
+        return float(validation.cases[UNSEEN].broken.sum()) + sum(
             case.weight * validation.cases[name].cost / (abs(reference.cases[name].cost) or 1.0)
             for name, case in self.cases.items()
         )

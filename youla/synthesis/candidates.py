@@ -60,7 +60,7 @@ def tuned(
             return found
 
         # Where no LQG meets the margin, a linear Q on the nearest one often does.
-        linear = stage(LINEAR, 0, 120 if gain <= ENOUGH else 400, None)
+        linear = stage(LINEAR, 0, 120 if gain <= ENOUGH and not problem.constraints else 400, None)
         if LINEAR not in _within_margin(drafts):
             raise unreachable(problem, d, noise)
         if spec.neurons:
@@ -69,8 +69,8 @@ def tuned(
     progress("convex readout", 0.75)
     name, best = list(_within_margin(drafts).items())[-1]
     fitting = Fitting(problem, best, *problem.scenarios(rng, count))
-    if problem.own_cost or problem.constraints:
-        best = fitting.improve(best, rounds=15, damping=0.3, hold=False)
+    if fitting.broken(best) or not pool.loss.exact:
+        best = fitting.improve(best, rounds=12, damping=1.0, hold=False)
     drafts[f"{name} + convex readout"] = fitting.improve(best, rounds=1, damping=10.0)
     return Candidates(_within_margin(drafts), fitting)
 

@@ -9,9 +9,9 @@ from numpy.random import Generator
 from ren.explicit import Array
 from ren.kernel import Program
 from youla.laws.loop import EXACT, close_loop, columns_in_loop, tapped, unlimited
-from youla.model.costs import Cost, Term
 from youla.model.margin import Corner
 from youla.model.problem import Problem
+from youla.synthesis.loss import Loss
 from youla.synthesis.network import Network
 
 
@@ -38,14 +38,14 @@ _REPLAYED = (
 
 
 class Pool:
-    """Enough scenarios that tuning cannot learn them by heart."""
+    """The loss, and enough scenarios that tuning cannot learn them by heart."""
 
     def __init__(self, problem: Problem, rng: Generator) -> None:
         shape = (problem.horizon, problem.plant.nd, _BATCH)
         batches = int(np.clip(5e6 // np.prod(shape), 8, 150))
         self._d = [problem.disturbance.draw(rng, shape).astype(np.float32) for _ in range(batches)]
         self._noise = [problem.scenarios(rng, _BATCH)[1].astype(np.float32) for _ in range(8)]
-        self.rng = rng
+        self.rng, self.loss = rng, Loss(problem)
 
     def draw(self, count: int) -> tuple[Array, Array]:
         d, noise = (part[self.rng.integers(len(part))] for part in (self._d, self._noise))
@@ -60,7 +60,7 @@ class Lesson:
     ) -> None:
         problem, law = network.problem, network.wired.law
         model = problem.model
-        self._cost, self._nz, self._pool = _settling(problem.norms), model.nz, pool
+        self._pool, self._exact = pool, corner == EXACT
         self._counts, shares, amplitudes, held = map(np.array, zip(*families, strict=True))
         self._family = np.repeat(np.arange(len(families)), self._counts)
         self.shares = (shares / self._counts)[self._family]
@@ -69,9 +69,9 @@ class Lesson:
         self._lost: deque[Array] = deque(maxlen=0 if model.stable else 24)
         self.level = np.full(len(families), np.inf)
 
-        confine = None if model.stable else _far(network, corner, self._batch())
+        confine = None if model.stable else _far(network, self._batch())
         loop = close_loop(model, law, corner, confine=confine)
-        loop = tapped(loop, loop.weights[loop.rows["y"]][: model.nz + model.nu])
+        loop = tapped(loop, loop.weights[loop.rows["y"]][: pool.loss.channels])
         rows, columns = network.entries
         entries = (rows + model.ny, columns_in_loop(loop, model, law, columns))
         self._program = Program(loop, entries, np.float32)
@@ -84,13 +84,16 @@ class Lesson:
         batch = self._batch()
         outputs, x, tape = self._program.record(batch, values=values)
         with np.errstate(all="ignore"):
-            costs, slopes = self._cost.with_slopes(outputs[:, : self._nz], outputs[:, self._nz :])
+            costs, slopes = self._pool.loss.cost(outputs)
             costs = np.nan_to_num(costs, nan=1e30, posinf=1e30) + 1e-30
             if np.isinf(self.level[0]):
                 groups = np.split(costs, np.cumsum(self._counts)[:-1])
                 self.level = np.array([np.quantile(group, 0.7, method="lower") for group in groups])
             unit = np.minimum(self.level, most)
             slopes /= unit[self._family].astype(np.float32)
+            if self._exact:
+                asked = slice(self._counts[0])
+                slopes[:, :, asked] += self._pool.loss.penalty(outputs[:, :, asked])
         fresh = range(_REPLAYED, self._counts[0])
         self._lost.extend(batch[:, :, k] for k in fresh if costs[k] > 20 * unit[0])
         counted = np.minimum(costs, 5 * self.level[self._family])
@@ -145,16 +148,10 @@ class Curriculum:
         return gradients @ shares
 
 
-def _settling(cost: Cost) -> Cost:
-    """Add a little of the mean to each peak, which by itself is indifferent to an offset."""
-    means = [Term("l1", 0.1 * t.z, 0.1 * t.u, 0.1 * t.du) for t in cost.terms if t.kind == "peak"]
-    return Cost((*cost.terms, *means))
-
-
-def _far(network: Network, corner: Corner, inputs: Array) -> Array:
+def _far(network: Network, inputs: Array) -> Array:
     """Return a size of each state that no run reaches unless it is lost."""
     model, law = network.problem.model, network.wired.law
-    loop = close_loop(model, unlimited(law), corner)
+    loop = close_loop(model, unlimited(law))
     states, _ = Program(tapped(loop, np.eye(model.nx, loop.weights.shape[1]))).run(inputs)
     size = np.abs(states).max(axis=(0, 2))
     # Short of exponential growth, a run that strays far can still come back.

@@ -150,8 +150,11 @@ class Network:
         wired = replace(self.wired, law=replace(law, weights=weights, low=low, high=high))
 
         features = wired.record(self.problem.model, wired.features, *self._scenarios)
+        # A neuron adds half its input's gain to the loop's, and as much again as uncertainty.
         slopes = torch.cat([torch.eye(len(self._power), dtype=torch.float64), tuned.hidden / 2])
-        metric = second_moments(features) + ROBUSTNESS * (slopes @ self._power @ slopes.T).numpy()
+        power = (slopes @ self._power @ slopes.T).numpy()
+        doubt = self._neurons * np.diag(power) * (np.arange(len(power)) >= len(self._power))
+        metric = second_moments(features) + ROBUSTNESS * (power + np.diag(doubt))
         fixed = (
             self.bound.signals,
             tuned.hidden,

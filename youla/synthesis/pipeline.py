@@ -153,8 +153,7 @@ def solve(
 
 def _scenario_count(problem: Problem, reservoir: Any, samples: int | None) -> int:
     if samples is None:
-        # Tuning has already minimised a built-in cost; anything else is left to the readout.
-        samples = 12_800 if problem.own_cost or problem.constraints else 3_200
+        samples = 6_400 if problem.constraints else 3_200
         samples = 25_000 if isinstance(reservoir, RandomReservoir) else samples
     return max(2, -(-whole_number(samples, "samples", 1) // problem.horizon))
 

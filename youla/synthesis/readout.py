@@ -24,7 +24,7 @@ from youla.synthesis.bound import ACCEPTED, TARGET, peaks
 from youla.synthesis.draft import Draft
 from youla.synthesis.link import Linearised, linearise, stepped
 
-_PENALTY = 30.0  # of breaking a constraint by its own scale, in units of the cost
+_PENALTY = 100.0  # of breaking a constraint by its own scale, in units of the cost
 _INSIDE = 2e-3  # how far inside a constraint a step aims, as a share of its scale
 
 
@@ -51,7 +51,11 @@ class Fitting:
         kept = np.abs(costs) <= problem.ceiling(costs)
         self.d, self.noise = d[:, :, kept], noise[:, :, kept]
         self._unit = float(np.abs(costs[kept]).mean()) or 1.0
-        self._scales = np.abs(excess[:, kept]).max(axis=1, initial=1e-12)
+        rest = (
+            np.zeros((len(d), n, 1)) for n in (problem.plant.nz, problem.plant.nu, problem.plant.ny)
+        )
+        excess = np.hstack([excess[:, kept], problem.excess(*rest, 0 * start.whitened)])
+        self._scales = np.abs(excess).max(axis=1, initial=1e-12)
         self.solves: list[Readout] = []
 
     def standing(self, draft: Draft) -> Standing:
@@ -71,6 +75,7 @@ class Fitting:
         """
         merit = self._merit(draft)
         tangents: list[tuple[Array, Array]] = []
+        stalled = 0
         for _ in range(rounds):
             tangents = [*tangents[-3:], _tangents(draft)]
             try:
@@ -89,7 +94,8 @@ class Fitting:
                     draft, merit = trial, trial_merit
                     break
                 share /= 2
-            if share == 1 and before - merit < 5e-4 * abs(merit):
+            stalled = stalled + 1 if before - merit < 2e-3 * abs(merit) else 0
+            if stalled > (share < 1):
                 break
             damping = damping / 3 if share == 1 else max(damping * 2, 1e-3) / max(share, 0.1)
         return draft
@@ -127,18 +133,7 @@ class Fitting:
 
         def scenarios(s: Any) -> list[dict[str, Any]]:
             spans = (slice(k * len(self.d), (k + 1) * len(self.d)) for k in range(count))
-            u_rest, y_rest = (
-                np.tile(rest, (len(self.d), 1)) for rest in (problem.u_rest, problem.y_rest)
-            )
-            return [
-                {
-                    "z": s.z[span],
-                    "u": s.u[span] + u_rest,
-                    "y": s.y[span] + y_rest,
-                    "theta": s.weights,
-                }
-                for span in spans
-            ]
+            return [problem.as_seen(s.z[k], s.u[k], s.y[k]) | {"theta": s.weights} for k in spans]
 
         def cost(s: Any) -> Any:
             if problem.own_cost is None:
@@ -187,4 +182,5 @@ def _tangents(draft: Draft) -> tuple[Array, Array]:
 def _in_steps(draft: Draft, constant: Array, slopes: Array) -> tuple[Array, Array]:
     """Return a tangent as an offset and a matrix over steps from `draft`."""
     Phi = (draft.bound.size[:, None] * slopes @ draft.whitening.T).reshape(len(slopes), -1)
-    return constant + (slopes * draft.wired.theta).sum(axis=(1, 2)), Phi
+    # The multipliers follow the readout, so a tangent from elsewhere may pass above the bound here.
+    return np.minimum(constant + (slopes * draft.wired.theta).sum(axis=(1, 2)), draft.gain), Phi

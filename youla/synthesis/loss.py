@@ -1,0 +1,81 @@
+"""What tuning minimises: the cost, and a growing penalty on the user's constraints."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ren.explicit import Array
+from youla.model import custom
+from youla.model.costs import Cost, Term
+from youla.model.problem import Problem
+from youla.model.slopes import Node, differentiable
+
+_BACK_OFF = 0.02  # of a constraint's room at rest, so that it also holds in unseen scenarios
+
+
+class Loss:
+    """Functions of the loop's outputs [z; u; y], of shape (time, channel, scenario).
+
+    `channels` is how many of those are needed. Unless `exact`, the cost cannot be differentiated
+    here and its nearest norms stand in. Such a constraint is left to the convex readout.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        plant, length = problem.plant, problem.horizon
+        self._ends = [plant.nz, plant.nz + plant.nu]
+        terms = problem.norms.terms
+        # A peak by itself is indifferent to an offset, so a little of the mean goes with it.
+        means = [Term("l1", 0.1 * t.z, 0.1 * t.u, 0.1 * t.du) for t in terms if t.kind == "peak"]
+        self._norms = Cost((*terms, *means))
+
+        variables = [cp.Variable((length, n)) for n in (plant.nz, plant.nu, plant.ny)]
+        signals = problem.as_seen(*variables) | {"theta": cp.Constant(np.zeros(1))}
+        self._own = None
+        if problem.own_cost is not None:
+            self._own = differentiable(custom.stated_cost(problem.own_cost, signals), variables)
+        stated = custom.stated_excesses(problem.constraints, signals) if problem.constraints else []
+        self._excesses = [node for each in stated if (node := differentiable(each, variables))]
+        self.exact = problem.own_cost is None or self._own is not None
+        self.channels = self._ends[1] + plant.ny * bool(self._own or self._excesses)
+
+        rest = np.zeros((length, self.channels, 1))
+        self._resting = self._run(self._own, rest)[0] if self._own else 0.0
+        self._room = [np.maximum(-self._run(node, rest)[0], 0) for node in self._excesses]
+        self._sizes = np.array([room.max() for room in self._room])
+        self._prices = np.ones(len(self._excesses))
+
+    def cost(self, outputs: Array) -> tuple[Array, Array]:
+        """Return the size of each scenario's cost, and the cost's derivative by the outputs."""
+        if self._own:
+            costs, pullback = self._run(self._own, outputs)
+            return np.abs(costs - self._resting), self._slopes(
+                pullback, np.ones_like(costs), outputs
+            )
+        z, u, y = np.split(outputs, self._ends, axis=1)
+        costs, slopes = self._norms.with_slopes(z, u)
+        return costs, np.concatenate([slopes, 0 * y], axis=1) if y.size else slopes
+
+    def penalty(self, outputs: Array) -> Array | float:
+        """Return the penalty's derivative by the outputs, and raise the price of what is broken."""
+        total: Array | float = 0.0
+        for k, node in enumerate(self._excesses):
+            excess, pullback = self._run(node, outputs)
+            over = np.nan_to_num(np.maximum(excess + _BACK_OFF * self._room[k], 0))
+            length = np.sqrt(np.square(over).reshape(-1, over.shape[-1]).sum(axis=0))
+            self._sizes[k] = self._sizes[k] or over.max()
+            if length.any():
+                slope = self._prices[k] / self._sizes[k] * over / (length + 1e-300)
+                total = total + self._slopes(pullback, slope, outputs)
+            self._prices[k] = np.clip(
+                self._prices[k] * (1.03 if excess.max() > 0 else 0.99), 0.3, 100
+            )
+        return total
+
+    def _run(self, node: Node, outputs: Array) -> tuple[Array, Any]:
+        return node(np.split(outputs, self._ends, axis=1))
+
+    def _slopes(self, pullback: Any, slope: Array, outputs: Array) -> Array:
+        slopes = np.zeros_like(outputs)
+        pullback(slope, np.split(slopes, self._ends, axis=1))
+        return slopes
