@@ -1,13 +1,14 @@
 """The explicit form: affine maps and pointwise functions, as plain data."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ren.errors import InputError
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
 
 
 def _block(row: str, column: str) -> property:

@@ -97,7 +97,8 @@ class Design:
             d = d[:, None] if d.ndim == 1 else d
         if d.shape[1:] != (plant.nd,):
             raise InputError(
-                f"the disturbance must have shape (time, channel) = (any, {plant.nd}); found {d.shape}"
+                f"the disturbance must have shape (time, channel) = (any, {plant.nd}); "
+                f"found {d.shape}"
             )
         base = next(iter(self.laws.values()))
         idle = replace(base, weights=0 * base.weights)

@@ -71,7 +71,7 @@ class Problem:
     @property
     def limited(self) -> Array:
         """Which inputs have a limit."""
-        return np.isfinite(self.u_limits).any(axis=0)
+        return np.isfinite(self.u_limits[0]) | np.isfinite(self.u_limits[1])
 
     @cached_property
     def saturating(self) -> bool:
@@ -109,10 +109,12 @@ class Problem:
         """
         if not self.can_run_away:
             return np.inf
-        return float(100 * np.quantile(np.abs(costs), 0.4, method="lower"))
+        # Where the linearisation cannot explode, a long saturation is costly but is no loss.
+        factor, share = (100, 0.4) if self.plant.radius > 1 + MARGINAL else (1_000, 0.8)
+        return float(factor * np.quantile(np.abs(costs), share, method="lower"))
 
     def excess(self, z: Array, u: Array, y: Array, theta: Array) -> Array:
-        """Return by how much each constraint is broken in each scenario; negative where it holds."""
+        """Return by how much each constraint is broken in each scenario; below 0 where it holds."""
         function = self.constraints
         if function is None:
             return np.zeros((0, z.shape[2]))

@@ -69,11 +69,9 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     """JSON has no infinity."""
-    return (
-        None
-        if value is None
-        else np.where(np.isfinite(value), np.asarray(value, object), None).tolist()
-    )
+    if np.ndim(value):
+        return [_plain(entry) for entry in value]
+    return np.asarray(value).item() if value is not None and np.isfinite(value) else None
 
 
 def _proved(design: "Design") -> list[str]:
@@ -133,24 +131,24 @@ def _table(design: "Design") -> list[str]:
 def _tested(design: "Design") -> list[str]:
     validation, disturbance = design.validation, design.problem.disturbance
     unseen = validation.cases[UNSEEN]
-    notes = [
-        f"Offset in z after a held step of {HELD_SHARE:.0%} of the amplitude: {_numbers(validation.offset, 2)}."
-    ]
+    offset = _numbers(validation.offset, 2)
+    notes = [f"Offset in z after a held step of {HELD_SHARE:.0%} of the amplitude: {offset}."]
     for number, (share, excess) in enumerate(zip(unseen.broken, unseen.excess, strict=True), 1):
         found = f"is broken in {share:.1%} of unseen ones, by up to {excess:.3g}"
-        notes.append(
-            f"Constraint {number} holds in the training scenarios, and {found if share else 'in all unseen ones'}."
-        )
+        found = found if share else "in all unseen ones"
+        notes.append(f"Constraint {number} holds in the training scenarios, and {found}.")
     if any(outcome.lost for outcome in validation.cases.values()):
-        notes.append(
-            "A lost run has diverged or strayed far. It is charged 100 times the usual cost of the simplest law."
-        )
+        notes.append("A lost run has diverged or strayed far. It is charged a fixed, high cost.")
     if isinstance(disturbance, Recording) and not disturbance.held_out:
         notes.append(
             "No part of the recording could be held out, so only the sensor noise is unseen."
         )
     others = ", ".join(f"{name} {result.cost:.4g}" for name, result in design.candidates.items())
-    return [*notes, f"Unseen cost of each candidate: {others}."]
+    notes.append(f"Unseen cost of each candidate: {others}.")
+    if min(result.cost for result in design.candidates.values()) < 0.99 * validation.cost:
+        reason = "break the constraints more, or " * bool(design.problem.constraints)
+        notes.append(f"Those cheaper than the chosen one {reason}do worse in the other cases.")
+    return notes
 
 
 def _bullets(sentences: list[str]) -> list[str]:

@@ -107,7 +107,7 @@ class Exam:
         ceiling = self.ceilings.setdefault(name, min(problem.ceiling(costs), 30 * usual))
         kept = np.isfinite(costs) & (costs <= ceiling)
         low, high = (limit[:, None] for limit in problem.room)
-        at_limit = ((run.u <= low) | (run.u >= high)).any(axis=1)[:, kept]
+        at_limit = ((run.u <= low) | (run.u >= high))[:, :, kept].max(axis=1)
         excess = problem.excess(run.z, run.u, run.y, theta)[:, kept]
         return Outcome(
             costs=np.minimum(costs, ceiling),

@@ -112,7 +112,7 @@ class Bound:
     def multipliers(self, added: Added, scaling: Tensor) -> Array:
         """Return Λ in the certificate's order and the user's units."""
         own, limits = (scaling.detach().exp().numpy() / self.size) ** 2
-        neurons = [] if added.multipliers is None else added.multipliers.detach().numpy()
+        neurons = np.zeros(0) if added.multipliers is None else added.multipliers.detach().numpy()
         return np.concatenate([own, neurons, limits[self.limited]])
 
 

@@ -1,9 +1,8 @@
 """The laws that a design chooses among, from the simplest to the richest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
 from numpy.random import Generator
 
 from ren.explicit import Array
@@ -30,7 +29,7 @@ _BASE_SCENARIOS = 64
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Laws by name, each within the margin, and the scenarios that the constraints were fitted on."""
+    """Laws by name, each within the margin, and the scenarios of their readout."""
 
     drafts: dict[str, Draft]
     fitting: Fitting
@@ -141,18 +140,13 @@ def unreachable(problem: Problem, d: Array, noise: Array) -> MarginError:
                 break
         if reachable and reachable[-1].model_error == asked.model_error:
             break
-    cure = " or ".join(map(str, reachable))
+    cure = " or ".join(map(str, reachable)) or "none"
     return MarginError(
-        f"the margin {asked} cannot be proved for any law that was found. The plant's largest pole, "
-        f"|z| = {problem.plant.radius:.4g}, limits the margin, the more so with delay or unstable zeros. "
-        + (
-            f"A margin that can be proved: {cure}. "
-            if cure
-            else "No margin could be proved at all. "
-        )
-        + "Faster sampling, or more sensors, may allow more"
+        f"the margin {asked} cannot be proved for any law that was found. It is limited by the "
+        f"plant's pole at |z| = {problem.plant.radius:.4g}, and by any delay or unstable zero. "
+        f"A margin that can be proved: {cure}. Faster sampling, or more sensors, may allow more"
     )
 
 
-def _within_margin(drafts: dict[str, Draft | None]) -> dict[str, Draft]:
+def _within_margin(drafts: Mapping[str, Draft | None]) -> dict[str, Draft]:
     return {name: draft for name, draft in drafts.items() if draft and draft.gain <= ACCEPTED}

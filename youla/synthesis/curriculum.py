@@ -16,7 +16,7 @@ from youla.synthesis.network import Network
 
 
 class Family(NamedTuple):
-    """Some scenarios of a batch, and their share of the loss. `held` ones keep their first level."""
+    """Some scenarios of a batch, and their share of the loss. `held` ones keep one level."""
 
     scenarios: int
     share: float

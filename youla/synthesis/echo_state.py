@@ -93,7 +93,7 @@ def _sector(
 def _added(
     centre: Tensor, spread: Tensor, load: Tensor, multipliers: Tensor, theta: Tensor
 ) -> Added:
-    """The REN's own multipliers serve, times one factor that weighs its output against its input."""
+    """The REN's own multipliers serve, times a factor that weighs its output against its input."""
     readout = theta.to(centre.dtype)
     reach = readout @ spread
     said = (torch.view_as_real(reach).square().sum((1, 2, 3)).max() + 1e-12).sqrt()

@@ -28,7 +28,7 @@ class Linearised:
 def linearise(
     problem: Problem, draft: Draft, d: Array, noise: Array, outputs: str, clipped: bool = True
 ) -> Linearised:
-    """Link u, v and the `outputs`, among z and y. Unless `clipped`, no sample is held at a limit."""
+    """Link u, v and the `outputs`, among z and y. Unless `clipped`, the limits are left out."""
     model, wired = problem.model, draft.wired
     if not clipped:
         wired = replace(wired, law=unlimited(wired.law))

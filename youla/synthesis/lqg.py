@@ -9,9 +9,6 @@ import scipy.linalg
 from ren.explicit import Array
 from youla.model.problem import Problem
 
-# Just short of 1, a held disturbance is detectable in every plant, and still leaves no offset.
-_HELD = 1 - 1e-6
-
 
 @dataclass(frozen=True, eq=False)
 class DisturbanceModel:
@@ -65,8 +62,21 @@ def disturbance_models(problem: Problem, d: Array) -> list[DisturbanceModel]:
     fitted = DisturbanceModel(
         scipy.linalg.block_diag(*blocks), size[:, None] * first, first.T * drives
     )
-    held = DisturbanceModel(_HELD * np.eye(len(size)), np.diag(size), np.diag(drives))
+    held = DisturbanceModel(_holding(problem), np.diag(size), np.diag(drives))
     return [held] if problem.disturbance.holds else [fitted, held]
+
+
+def _holding(problem: Problem) -> Array:
+    """Return the S of a constant disturbance, except that what no sensor would show of it fades."""
+    model, scales = problem.model, problem.scales
+    steady = np.block(
+        [[model.A - np.eye(model.nx), model.B1 * scales.d], [model.C2, model.D21 * scales.d]]
+    )
+    steady /= np.linalg.norm(steady, axis=1, keepdims=True) + 1e-300
+    unseen = scipy.linalg.null_space(steady, rcond=1e-6)[model.nx :]
+    directions, lengths, _ = np.linalg.svd(unseen, full_matrices=False)
+    fading = directions[:, lengths > 1e-6]
+    return np.eye(model.nd) - 0.02 * fading @ fading.T
 
 
 def regulator(

@@ -100,7 +100,7 @@ class Network:
         self.units = np.concatenate([np.tile([*unit, 1], neurons), np.outer(size, read).ravel()])
 
     def start(self, rng: Generator, linear: Parameters | None = None) -> Parameters:
-        """Return the base controller, or the law of `linear`, with neurons that are not yet read."""
+        """Return the base controller, or the law of `linear`, with neurons that nothing reads."""
         m, width, count = len(self._size), len(self._whitening), self._neurons
         hidden = rng.standard_normal((count, width)) / np.sqrt(width)
         # Half of them start near the command, where the limits make the best law bend.
@@ -112,8 +112,8 @@ class Network:
         if linear is not None:
             readout, scaling = linear.readout.numpy(), linear.scaling
         readout = np.insert(readout, [width] * count, 0, axis=1)
-        hidden, readout, balance = map(torch.from_numpy, (hidden, readout, np.zeros((1, count))))
-        return Parameters(hidden, readout, scaling, balance)
+        balance = torch.zeros(1, count, dtype=torch.float64)
+        return Parameters(torch.from_numpy(hidden), torch.from_numpy(readout), scaling, balance)
 
     def weights(self, parameters: Parameters) -> Weights:
         width = len(self._whitening)

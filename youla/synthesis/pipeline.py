@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from youla.errors import InfeasibleError, InputError, SolverError
+from youla.errors import InputError
 from youla.laws.controller import Controller
 from youla.model.arguments import whole_number
 from youla.model.problem import Problem, pose
-from youla.proof.certificate import Certificate
-from youla.proof.search import certify, with_region
 from youla.result import Design
-from youla.simulation.validation import UNSEEN, Exam, Validation
+from youla.simulation.validation import Exam
 from youla.synthesis import candidates
-from youla.synthesis.candidates import BASE, LINEAR, Candidates
-from youla.synthesis.draft import Draft
+from youla.synthesis.choice import choose
 from youla.synthesis.reservoirs import RandomReservoir, TunedReservoir, tuned_reservoir
 from youla.synthesis.threads import one_thread
 
@@ -127,8 +124,7 @@ def solve(
         exam = Exam(problem, testing)
         results = {name: exam.sit(d.wired.law, d.whitened) for name, d in made.drafts.items()}
         progress("certificate", 0.95)
-        name, certificate = _choose(problem, _meeting_constraints(made), results, exam)
-    _require_survival(results[name])
+        name, certificate, results = choose(made, results, exam)
     progress("done", 1.0)
     linear = problem.plant
     assert linear.dt is not None
@@ -145,7 +141,7 @@ def solve(
         seed=seed,
         chosen=name,
         candidates=results,
-        laws={key: draft.wired.law for key, draft in made.drafts.items()},
+        laws={key: made.drafts[key].wired.law for key in results},
         readouts=tuple(made.fitting.solves),
         seconds=time.perf_counter() - start,
     )
@@ -156,52 +152,3 @@ def _scenario_count(problem: Problem, reservoir: Any, samples: int | None) -> in
         samples = 6_400 if problem.constraints else 3_200
         samples = 25_000 if isinstance(reservoir, RandomReservoir) else samples
     return max(2, -(-whole_number(samples, "samples", 1) // problem.horizon))
-
-
-def _meeting_constraints(made: Candidates) -> dict[str, Draft]:
-    broken = {
-        name: made.fitting.broken(draft) if made.fitting.problem.constraints else {}
-        for name, draft in made.drafts.items()
-    }
-    if all(broken.values()):
-        nearest = list(broken.values())[-1]
-        named = " and ".join(
-            f"constraint {k} is still broken by {by:.3g}" for k, by in nearest.items()
-        )
-        raise InfeasibleError(
-            f"the constraints cannot be met by any law that was found: on the training scenarios, "
-            f"{named}. Relax that, widen u_limits, or ask for a smaller disturbance or margin"
-        )
-    return {name: draft for name, draft in made.drafts.items() if not broken[name]}
-
-
-def _choose(
-    problem: Problem, drafts: dict[str, Draft], results: dict[str, Validation], exam: Exam
-) -> tuple[str, Certificate]:
-    """Return the best law over all cases, of those that the simple ones do not beat on the first."""
-    reference = next(iter(results.values()))
-    left = dict(drafts)
-    while left:
-        bar = min((results[name].cost for name in (BASE, LINEAR) if name in left), default=np.inf)
-        name = min(
-            (name for name in left if results[name].cost <= bar),
-            key=lambda name: exam.score(results[name], reference),
-        )
-        draft = left.pop(name)
-        if certificate := certify(problem, draft.wired.law, draft.multipliers):
-            return name, with_region(problem, certificate)
-    raise SolverError(
-        "no certificate could be checked in double precision, so no controller is returned. This "
-        "happens when the loop has a mode that takes millions of samples to decay: remove such "
-        "modes from the plant, or sample more slowly"
-    )
-
-
-def _require_survival(validation: Validation) -> None:
-    outcome = validation.cases[UNSEEN]
-    if 2 * outcome.lost > len(outcome.costs):
-        raise InfeasibleError(
-            f"the best law found loses the plant in {outcome.lost} of {len(outcome.costs)} unseen "
-            "scenarios: the disturbance is too large for the u_limits, or for the linearisation. "
-            "Widen the limits, or design for a smaller disturbance"
-        )

@@ -15,7 +15,7 @@ import torch
 from ren.explicit import Array
 from youla.convex import Link, Readout
 from youla.convex.solve import solve_readout
-from youla.errors import InfeasibleError, SolverError
+from youla.errors import Error
 from youla.laws.loop import unlimited
 from youla.model import custom
 from youla.model.problem import Problem
@@ -51,10 +51,9 @@ class Fitting:
         kept = np.abs(costs) <= problem.ceiling(costs)
         self.d, self.noise = d[:, :, kept], noise[:, :, kept]
         self._unit = float(np.abs(costs[kept]).mean()) or 1.0
-        rest = (
-            np.zeros((len(d), n, 1)) for n in (problem.plant.nz, problem.plant.nu, problem.plant.ny)
-        )
-        excess = np.hstack([excess[:, kept], problem.excess(*rest, 0 * start.whitened)])
+        plant = problem.plant
+        z, u, y = (np.zeros((len(d), n, 1)) for n in (plant.nz, plant.nu, plant.ny))
+        excess = np.hstack([excess[:, kept], problem.excess(z, u, y, 0 * start.whitened)])
         self._scales = np.abs(excess).max(axis=1, initial=1e-12)
         self.solves: list[Readout] = []
 
@@ -80,10 +79,11 @@ class Fitting:
             tangents = [*tangents[-3:], _tangents(draft)]
             try:
                 step = self._solve(draft, tangents, damping, hold)
-            except (SolverError, InfeasibleError):
+            except Error:
                 if not self.clipped:
                     raise
-                break  # the law so far is sound, and the caller checks its constraints
+                # As when every run has diverged. The law so far is sound, and is judged as it is.
+                break
             before, share, start = merit, 1.0, draft
             while share > 0.01:
                 trial = stepped(start, share * step)

@@ -1,6 +1,7 @@
 """The kinds of reservoir that a user can ask for."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from youla.errors import InputError
 from youla.model.arguments import whole_number
@@ -15,7 +16,7 @@ class TunedReservoir:
 class RandomReservoir:
     states: int
     neurons: int
-    activation: str
+    activation: Literal["relu", "tanh"]
 
 
 def tuned_reservoir(neurons: int = 24) -> TunedReservoir:
@@ -27,7 +28,7 @@ def tuned_reservoir(neurons: int = 24) -> TunedReservoir:
 
 
 def random_reservoir(
-    states: int = 50, neurons: int = 500, activation: str = "relu"
+    states: int = 50, neurons: int = 500, activation: Literal["relu", "tanh"] = "relu"
 ) -> RandomReservoir:
     """The published method: a random contracting REN, and a convex solve for its readout.
 

@@ -1,0 +1,74 @@
+"""Which candidate a design returns, or why it returns none."""
+
+import numpy as np
+
+from youla.errors import InfeasibleError, SolverError
+from youla.laws.loop import unlimited
+from youla.model.plant import MARGINAL
+from youla.proof.certificate import Certificate
+from youla.proof.search import certify, with_region
+from youla.simulation.simulator import simulate
+from youla.simulation.validation import UNSEEN, Exam, Outcome, Validation
+from youla.synthesis.candidates import BASE, LINEAR, Candidates
+from youla.synthesis.draft import Draft
+
+
+def choose(
+    made: Candidates, results: dict[str, Validation], exam: Exam
+) -> tuple[str, Certificate, dict[str, Validation]]:
+    """Return the chosen law's name and certificate, and the results less any that failed its proof.
+
+    It has the best score over all cases, among the laws that meet the constraints and that neither
+    the base nor the linear Q beats on the unseen scenarios.
+    """
+    reference, left = next(iter(results.values())), _meeting_constraints(made)
+    results = dict(results)
+    while left:
+        bar = min((results[name].cost for name in (BASE, LINEAR) if name in left), default=np.inf)
+        name = min(
+            (name for name in left if results[name].cost <= bar),
+            key=lambda name: exam.score(results[name], reference),
+        )
+        draft = left.pop(name)
+        if certificate := certify(exam.problem, draft.wired.law, draft.multipliers):
+            _require_survival(exam, draft, results[name].cases[UNSEEN])
+            return name, with_region(exam.problem, certificate), results
+        del results[name]
+    raise SolverError(
+        "no certificate could be checked in double precision, so no controller is returned. This "
+        "happens when the loop has a mode that takes millions of samples to decay: remove such "
+        "modes from the plant, or sample more slowly"
+    )
+
+
+def _meeting_constraints(made: Candidates) -> dict[str, Draft]:
+    broken = {
+        name: made.fitting.broken(draft) if made.fitting.problem.constraints else {}
+        for name, draft in made.drafts.items()
+    }
+    if all(broken.values()):
+        nearest = list(broken.values())[-1]
+        named = " and ".join(
+            f"constraint {k} is still broken by {by:.3g}" for k, by in nearest.items()
+        )
+        raise InfeasibleError(
+            f"the constraints cannot be met by any law that was found: on the training scenarios, "
+            f"{named}. Relax that, widen u_limits, or ask for a smaller disturbance or margin"
+        )
+    return {name: draft for name, draft in made.drafts.items() if not broken[name]}
+
+
+def _require_survival(exam: Exam, draft: Draft, outcome: Outcome) -> None:
+    problem, case = exam.problem, exam.cases[UNSEEN]
+    lost = outcome.lost
+    if problem.plant.radius > 1 + MARGINAL:
+        # Where even the usual run diverges, the ceiling is no guide; the loop without limits is.
+        free = simulate(problem.plant, unlimited(draft.wired.law), case.d, case.noise)
+        far = np.abs(problem.cost(30 * free.z, free.u, 30 * free.y, draft.whitened)).max()
+        lost = max(lost, int((outcome.costs > far).sum()))
+    if 2 * lost > len(outcome.costs):
+        raise InfeasibleError(
+            f"the best law found loses the plant in {lost} of {len(outcome.costs)} unseen "
+            "scenarios: the disturbance is too large for the u_limits, or for the linearisation. "
+            "Widen the limits, or design for a smaller disturbance"
+        )
