@@ -28,6 +28,7 @@ class Margin:
 
     W = a − b·z⁻¹ has |W|² = e² + (1 + e)·n²·|1 − z⁻¹|², where e is `model_error` and n is
     `delay_error`. That is at least |g·z⁻ᵏ − 1|² for every gain g within 1 ± e and delay k ≤ n.
+    Both are constant and k is whole: jitter, and a gain that varies behind a delay, lie outside.
     """
 
     model_error: float

@@ -27,13 +27,18 @@ class Scales:
     y: Array
 
 
+def doubled(factor: Array, power: Array) -> Array:
+    """Return a narrow factor of F Fᵀ + A F Fᵀ Aᵀ, for F = `factor` and A = `power`."""
+    return np.transpose(np.linalg.qr(np.hstack([factor, power @ factor]).T, mode="r"))
+
+
 def gramian_factor(A: Array, B: Array, horizon: float = _LONG) -> Array:
     """Return F with F Fᵀ = Σ Aᵏ B Bᵀ Aᵏᵀ, where A is slowed until the sum converges."""
     radius = np.abs(np.linalg.eigvals(A)).max()
     power = A / max(1.0, radius * (1 + 1 / horizon))
     factor = B
     for _ in range(10):
-        factor = np.linalg.qr(np.hstack([factor, power @ factor]).T, mode="r").T
+        factor = doubled(factor, power)
         power = power @ power
     return factor
 
@@ -100,7 +105,7 @@ def natural_scales(plant: Plant, disturbance: Array) -> Scales:
 
 
 def balanced(plant: Plant, scales: Scales) -> Plant:
-    """Return the plant in states that are as easy to move as to see, less those that are neither."""
+    """Return the plant in states that are as easy to move as to see, less the hidden ones."""
     reach = gramian_factor(plant.A, np.hstack([plant.B1 * scales.d, plant.B2 * scales.u]))
     C = np.vstack([plant.C1, plant.C2])
     sight = gramian_factor(plant.A.T, C.T / _or_one(np.linalg.norm(C @ reach, axis=1)))
@@ -113,7 +118,7 @@ def balanced(plant: Plant, scales: Scales) -> Plant:
 
 
 def slowest_time_constant(plant: Plant) -> float:
-    """Return, in samples, the longest time that a mode off the unit circle takes to change e-fold."""
+    """Return the most samples that a mode off the unit circle takes to change e-fold."""
     rates = np.abs(np.log(np.maximum(np.abs(np.linalg.eigvals(plant.A)), 1e-9)))
     return float(1 / rates[rates > 100 * MARGINAL].min(initial=np.inf))
 

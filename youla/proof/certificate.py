@@ -7,9 +7,10 @@ import numpy as np
 
 from ren.explicit import Array, Explicit
 from youla.errors import InputError
+from youla.model.arguments import real_array
 from youla.model.margin import Margin
 from youla.model.plant import Plant
-from youla.proof.lure import Lure, in_basis, inverse_of, open_loop
+from youla.proof.lure import Lure, ends_in_limits, in_basis, inverse_of, open_loop
 from youla.proof.region import Region
 
 Scope = Literal["global", "regional", "unsaturated"]
@@ -28,7 +29,7 @@ class Certificate:
     Attributes
     ----------
     model_error, delay_error
-        The gain error, and the samples of extra delay, that are proved for each input.
+        The gain error, and the whole samples of extra delay, that are proved for each input.
     scope
         "global": with any limits inside the proof. "unsaturated": only while no input is at a
         limit. "regional": the same, and on the exact model, from rest, no input reaches a limit
@@ -54,30 +55,34 @@ class Certificate:
         return self.basis.T @ self.basis
 
     def verify(self) -> bool:
-        """Rebuild the loop from the plant and the law, and check every claim made here."""
+        """Rebuild the loop from the plant and the law, and check every claim made here.
+
+        That `plant` and `linearised` describe the real machine is assumed, not checked.
+        """
         try:
-            margin = Margin(self.model_error, self.delay_error)
-            if (self.law.nu, self.law.ny) != (self.plant.ny, self.plant.nu) or self.plant.D22.any():
-                return False
-            system = open_loop(self.plant, self.law, margin, self.scope == "global")
-            if not slack(system, self.basis, self.multipliers) > 0:
-                return False
-            if self.scope == "regional":
-                return self._region_holds(system)
+            with np.errstate(all="ignore"):
+                return self._holds()
         except (InputError, np.linalg.LinAlgError):
             return False
-        claims_region = self.disturbance_bound is not None or self.noise_bound is not None
-        return self.scope in ("global", "unsaturated") and not claims_region
 
-    def _region_holds(self, system: Lure) -> bool:
-        d, noise = self.disturbance_bound, self.noise_bound
-        if (
-            d is None
-            or noise is None
-            or (d.shape, noise.shape) != ((self.plant.nd,), (self.plant.ny,))
-        ):
+    def _holds(self) -> bool:
+        plant, law = self.plant, self.law
+        fits = (law.nu, law.ny) == (plant.ny, plant.nu) and ends_in_limits(law)
+        if not (fits and plant.dt) or plant.D22.any():
             return False
-        region = Region(in_basis(system, self.basis, self.multipliers), self.multipliers, self.law)
+        basis = real_array(self.basis, "basis")
+        multipliers = real_array(self.multipliers, "multipliers")
+        margin = Margin(self.model_error, self.delay_error)
+        system = open_loop(plant, law, margin, self.scope == "global")
+        if not slack(system, basis, multipliers) > 0:
+            return False
+        bounds = (self.disturbance_bound, self.noise_bound)
+        if self.scope != "regional":
+            return self.scope in ("global", "unsaturated") and all(b is None for b in bounds)
+        d, noise = (real_array(bound, "a bound") for bound in bounds)
+        if (d.shape, noise.shape) != ((plant.nd,), (plant.ny,)):
+            return False
+        region = Region(in_basis(system, basis, multipliers), multipliers, law)
         return region.holds(np.concatenate([d, noise]))
 
 
@@ -93,13 +98,17 @@ def slack(system: Lure, basis: Array, multipliers: Array) -> float:
     # In this basis P and Λ are the identity, so the eigenvalues are on the scale of 1.
     scaled = in_basis(system, basis, multipliers)
     M = np.block([[scaled.A, scaled.B], [scaled.C, scaled.D]])
-    least = np.linalg.eigvalsh(np.eye(len(M)) - M.T @ M)[0]
     # Round-off is relative to the terms of each product, not to what is left when they cancel.
     left, right, root = np.abs(basis), np.abs(inverse_of(basis)), np.sqrt(multipliers)
-    terms = (
+    products = (
         left @ (np.abs(system.A) + np.eye(len(basis))) @ right,
         left @ np.abs(system.B) / root,
         root[:, None] * np.abs(system.C) @ right,
     )
-    size = len(M) + sum(np.linalg.norm(term) for term in terms)
-    return float(least - 4 * len(basis) * np.finfo(float).eps * size)
+    changing_basis = 4 * len(basis) * (len(M) + sum(map(np.linalg.norm, products)))
+    # The error of a sum grows as the root of its length, and a law's sums have about 1,000 terms.
+    closing_loop = 16 * np.linalg.norm(scaled.terms)
+    allowance = np.finfo(float).eps * (changing_basis + closing_loop)
+    if not allowance < 1:
+        return -np.inf
+    return float(np.linalg.eigvalsh(np.eye(len(M)) - M.T @ M)[0] - allowance)

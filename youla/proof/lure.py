@@ -16,6 +16,9 @@ class Lure:
 
     Channel i of p is what one operator makes of channel i of q: first each input's Δ, then each
     neuron's 2σ(v) − v. e is the disturbance and the sensor noise.
+
+    `terms` is the size of the terms that went into each entry of [A B; C D]. Round-off is relative
+    to that, and not to what is left when they cancel.
     """
 
     A: Array
@@ -24,6 +27,19 @@ class Lure:
     D: Array
     Be: Array
     De: Array
+    terms: Array
+
+
+def ends_in_limits(law: Explicit) -> bool:
+    """Whether the law's outputs are its last neurons, which clip, and are kept in its first states.
+
+    Every scope relies on that to tell the input limits from the other neurons.
+    """
+    m = law.ny
+    if not 0 < m <= min(law.nv, law.nx) or law.tanh[-m:].any():
+        return False
+    last = np.eye(law.weights.shape[1])[-m:]
+    return all(np.array_equal(law.weights[law.rows[name]][:m], last) for name in "xy")
 
 
 def nonlinear_neurons(law: Explicit, saturating: bool) -> Array:
@@ -56,18 +72,33 @@ def open_loop(plant: Plant, law: Explicit, margin: Margin, saturating: bool) -> 
     """Cut the loop at the model error and at every nonlinear neuron."""
     loop = close_loop(plant, law, weight=margin.weight)
     cut = np.concatenate([np.zeros(plant.ny, dtype=bool), nonlinear_neurons(law, saturating)])
-    nx, ne = loop.nx, plant.nd + plant.ny
     signals = resolve(loop, cut)
-    rows = loop.weights @ signals
-    u = rows[loop.rows["y"]][plant.nz : plant.nz + plant.nu]
-    A, Be, B = np.hsplit(rows[loop.rows["x"]], [nx, nx + ne])
-    C, De, D = np.hsplit(np.vstack([u, rows[loop.rows["v"]][cut]]), [nx, nx + ne])
-    return Lure(A, B, C, D, Be, De)
+
+    def blocks(rows: Array) -> list[Array]:
+        u = rows[loop.rows["y"]][plant.nz : plant.nz + plant.nu]
+        edges = [loop.nx, loop.nx + plant.nd + plant.ny]
+        A, Be, B = np.hsplit(rows[loop.rows["x"]], edges)
+        C, De, D = np.hsplit(np.vstack([u, rows[loop.rows["v"]][cut]]), edges)
+        return [A, B, C, D, Be, De]
+
+    terms = blocks(_terms(loop, cut, signals))
+    A, B, C, D, Be, De = blocks(loop.weights @ signals)
+    return Lure(A, B, C, D, Be, De, np.block([terms[:2], terms[2:4]]))
+
+
+def _terms(loop: Explicit, cut: Array, signals: Array) -> Array:
+    """Return the size of the terms in each row's own sum, and in those of the neurons before it."""
+    own, slope = np.abs(loop.weights) @ np.abs(signals), np.where(cut, 0.5, 1.0)
+    # Transposed, the matrix is upper triangular, so it is inverted without pivoting.
+    onward = np.linalg.inv(np.eye(loop.nv) - loop.D11.T * slope).T * slope
+    return own + np.abs(loop.weights[:, loop.columns["w"]] @ onward) @ own[loop.rows["v"]]
 
 
 def in_basis(system: Lure, basis: Array, multipliers: Array) -> Lure:
     """Return the system in the state `basis @ x`, with each channel times √multiplier."""
     inverse, root = inverse_of(basis), np.sqrt(multipliers)[:, None]
+    above, below = np.vsplit(system.terms, [len(basis)])
+    left, right = np.hsplit(np.vstack([np.abs(basis) @ above, root * below]), [len(basis)])
     return Lure(
         basis @ system.A @ inverse,
         basis @ system.B / root.T,
@@ -75,6 +106,7 @@ def in_basis(system: Lure, basis: Array, multipliers: Array) -> Lure:
         root * system.D / root.T,
         basis @ system.Be,
         root * system.De,
+        np.hstack([left @ np.abs(inverse), right / root.T]),
     )
 
 

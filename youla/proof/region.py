@@ -79,4 +79,4 @@ class Region:
             self._A + self._B @ closing @ C, self._B + self._B @ closing @ D, C[:m], D[:m]
         )
         u = sums @ np.concatenate([2 * root * rest, peaks]) / self._root[:m]
-        return bool((u <= self._room).all())
+        return bool(((1 + 1e-6) * u < self._room).all())

@@ -8,6 +8,7 @@ import scipy.linalg
 
 from ren.explicit import Array, Explicit
 from youla.model.problem import Problem
+from youla.model.realisation import doubled
 from youla.proof.certificate import Certificate, slack
 from youla.proof.lure import Lure, in_basis, open_loop
 from youla.proof.region import Region
@@ -91,7 +92,7 @@ def _balanced(system: Lure, floor: float) -> Array:
     def factor(A: Array, B: Array) -> Array:
         root = np.hstack([B, floor * (np.linalg.norm(B) or 1.0) * np.eye(len(A))])
         for _ in range(40):
-            root = np.linalg.qr(np.hstack([root, A @ root]).T, mode="r").T
+            root = doubled(root, A)
             A = A @ A
             if np.abs(A).max() < 1e-3:
                 break
