@@ -93,7 +93,8 @@ class Impulses(_Generated):
 
 class Sines(_Generated):
     def _unit(self, rng: Generator, shape: Shape) -> Array:
-        period = np.exp(rng.uniform(*np.log(self.span), shape[1:]))
+        shortest, longest = np.log(self.span)
+        period = np.exp(rng.uniform(shortest, longest, shape[1:]))
         turns = np.arange(shape[0])[:, None, None] / period + rng.uniform(size=shape[1:])
         return rng.uniform(size=shape[1:]) * np.sin(2 * np.pi * turns)
 

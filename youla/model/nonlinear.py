@@ -12,6 +12,12 @@ from youla.errors import PlantError
 # (x, u) -> an array; the last axis of each runs over scenarios.
 BatchMap = Callable[[Array, Array], Array]
 
+# Relative steps of the differences. Beyond the first few, round-off can pass for a slope.
+_STEPS = 10.0 ** np.arange(-1, -13, -1)
+_TRUSTED = 6
+# A smaller coordinate is taken for what a root finder leaves of zero, and not for a size.
+_ZERO = 1e-10
+
 
 @dataclass(frozen=True, eq=False)
 class NonlinearPlant:
@@ -62,28 +68,60 @@ def runge_kutta(derivative: BatchMap, dt: float, substeps: int) -> BatchMap:
 
 
 def jacobians(function: BatchMap, x: Array, u: Array) -> tuple[Array, Array]:
-    """Return the derivatives by x and by u.
+    """Return the derivatives by x and by u, or refuse a function with a jump or a corner there.
 
-    Units are unknown, so central differences are taken over twelve decades of step size, and each
-    entry comes from the step at which it changes least.
+    Units are unknown, so central differences are taken over twelve decades of step size.
     """
     point = np.concatenate([x, u])
+    size = np.where(np.abs(point) > _ZERO, np.abs(point), 1.0)
     estimates = []
-    for relative in 10.0 ** np.arange(-1, -13, -1):
-        steps = np.diag((point + relative * np.where(point, np.abs(point), 1.0)) - point)
-        around = point[:, None] + np.hstack([steps, -steps])
-        with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
+        centre = function(x[:, None], u[:, None])
+        for relative in _STEPS:
+            steps = (point + relative * size) - point
+            around = point[:, None] + np.hstack([np.diag(steps), -np.diag(steps)])
             above, below = np.hsplit(function(around[: len(x)], around[len(x) :]), 2)
-            slope = (above - below) / (2 * np.diag(steps))
-            round_off = 1e-16 * (np.abs(above) + np.abs(below)) / np.diag(steps)
-        estimates.append((slope, round_off))
-    slopes, noise = map(np.array, zip(*estimates, strict=True))
-    doubt = np.abs(np.diff(slopes, axis=0)) + noise[1:]
-    best = np.nan_to_num(doubt, nan=np.inf).argmin(axis=0)
-    result = np.take_along_axis(slopes[1:], best[None], axis=0)[0]
+            round_off = 1e-16 * (np.abs(above) + np.abs(below))
+            estimates.append([(above - below) / 2, above + below - 2 * centre, round_off] / steps)
+        slopes, bends, noise = np.swapaxes(estimates, 0, 1)
+        result, settled = _settle(slopes, noise)
+        # At a jump the slope grows as the step shrinks: steadily, and further than round-off does.
+        growing = (slopes[-_TRUSTED:] / slopes[-_TRUSTED - 1 : -1] > 2).all(axis=0)
+        jump = ~settled & growing & (np.abs(slopes[-1]) * size > 1)
+        # At a corner the slopes of the two sides go on differing by the same amount.
+        near = bends[_TRUSTED - 2 : _TRUSTED + 1]
+        corner = (np.abs(near - near[-1]) < 0.05 * np.abs(near[-1])).all(axis=0)
     if not np.isfinite(result).all():
         raise PlantError(
             "the nonlinear plant gives NaN or infinity around its operating point, so it cannot be "
             "linearised; choose an operating_point inside the model's domain"
         )
+    if (jump | corner).any():
+        k = np.argwhere(jump | corner)[0, 1]
+        raise PlantError(
+            "the nonlinear plant has a jump or a corner in "
+            f"{f'x[{k}]' if k < len(x) else f'u[{k - len(x)}]'} at its operating point, so it has "
+            "no linearisation. Smooth that term (tanh for sign), move a clip of the input into "
+            "u_limits, or choose another operating_point"
+        )
     return result[:, : len(x)], result[:, len(x) :]
+
+
+def _settle(slopes: Array, noise: Array) -> tuple[Array, Array]:
+    """Return each entry's best slope over the steps (first axis), and whether it ever settled.
+
+    A slope can settle twice: wide steps miss a narrow feature, and tiny ones lose a term to
+    round-off. So the last trusted step at which it settled says which value is meant.
+    """
+
+    def pick(index: Array) -> Array:
+        return np.take_along_axis(slopes[1:], index[None], axis=0)[0]
+
+    doubt = np.nan_to_num(np.abs(np.diff(slopes, axis=0)) + noise[1:], nan=np.inf)
+    steady = doubt <= 1e-3 * np.abs(slopes[1:])
+    order = np.arange(len(steady))
+    preference = np.where(order < _TRUSTED, len(order) + order, len(order) - order)
+    meant = pick((steady * preference[:, None, None]).argmax(axis=0))
+    settled = steady.any(axis=0)
+    agrees = ~settled | (np.abs(slopes[1:] - meant) <= 1e-2 * np.abs(meant))
+    return pick(np.where(agrees, doubt, np.inf).argmin(axis=0)), settled

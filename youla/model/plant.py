@@ -81,7 +81,8 @@ class Plant:
         if not all(count.values()):
             empty = next(signal for signal, size in count.items() if not size)
             raise PlantError(f"the plant's {empty} has no channels; it needs at least one")
-        for name, (row, column) in SHAPES.items():
+        for name, signals in SHAPES.items():
+            row, column = signals[0], signals[1]
             shape = (count[row], count[column])
             matrix = matrices.get(name, np.zeros(shape))
             if name.startswith("D") and matrix.size == 1 and not matrix.any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from youla.model.arguments import per_channel, real_array
 from youla.model.cartpole import CartPole
 from youla.model.nonlinear import BatchMap, NonlinearPlant, batched, jacobians, runge_kutta
 from youla.model.plant import Plant, sample_time
-from youla.model.realisation import reachable_subspace
+from youla.model.transfer import realise
 
 MAX_STATES = 200
 MAX_INPUTS = 16
@@ -22,7 +23,7 @@ MAX_CHANNELS = 200
 
 @dataclass(frozen=True, eq=False)
 class Sampled:
-    """A discrete plant without D22, in deviations from the resting input `u` and measurement `y`."""
+    """A discrete plant without D22, in deviations from the resting input `u` and reading `y`."""
 
     plant: Plant
     u: Array
@@ -52,8 +53,9 @@ def sample(system: Any, dt: Any, operating_point: Any) -> Sampled:
     own = 0.0 if system.dt == 0 else dt
     names = {"inputs": system.input_labels, "measured": system.output_labels}
     if isinstance(system, control.TransferFunction):
-        plant = bare_plant(*_realise(system), dt=own, **names)
-        return _linear(plant, dt, point, minimal=not system.issiso())
+        if "x" in point and "y" not in point and np.any(point["x"]):
+            raise InputError("a transfer function has no x; give operating_point's u and y")
+        return _linear(bare_plant(*realise(system), dt=own, **names), dt, point)
     if isinstance(system, control.StateSpace):
         plant = bare_plant(system.A, system.B, system.C, system.D, dt=own, **names)
         return _linear(plant, dt, point)
@@ -73,7 +75,7 @@ def sample(system: Any, dt: Any, operating_point: Any) -> Sampled:
             raise PlantError(f"the plant's {name} fails at the operating point: {error}") from error
         if found != size:
             raise PlantError(f"the plant's {name} must give {size} values; found {found}")
-        maps.append(batched(lambda x, u, method=method: method(0, x, u), size))  # type: ignore[misc]
+        maps.append(batched(partial(method, 0), size))
     return _linearised(maps[0], maps[1], x, u, own, dt, names, scenarios=8)
 
 
@@ -135,29 +137,7 @@ def _require_size(states: int, inputs: int, channels: int) -> None:
             )
 
 
-def _realise(system: Any) -> tuple[Array, Array, Array, Array]:
-    """Realise each entry of a transfer matrix by itself; python-control needs slycot to do more."""
-    A, B, C = [], [], []
-    D = np.zeros((system.noutputs, system.ninputs))
-    for i, j in np.ndindex(D.shape):
-        numerator = real_array(system.num_array[i, j], "the plant's numerator")
-        denominator = real_array(system.den_array[i, j], "the plant's denominator")
-        if len(numerator) > len(denominator):
-            raise PlantError("the plant is improper: it has more zeros than poles")
-        # The controller form, by hand: scipy's drops leading coefficients that are merely small.
-        order = len(denominator) - 1
-        numerator = np.pad(numerator, (order + 1 - len(numerator), 0)) / denominator[0]
-        D[i, j] = numerator[0]
-        if order:
-            A.append(scipy.linalg.companion(denominator))
-            B.append(np.outer(np.eye(order)[0], np.eye(system.ninputs)[j]))
-            C.append(np.outer(np.eye(system.noutputs)[i], numerator[1:] + D[i, j] * A[-1][0]))
-    if not A:
-        return np.zeros((0, 0)), D[:0], D[:, :0], D
-    return scipy.linalg.block_diag(*A), np.vstack(B), np.hstack(C), D
-
-
-def _linear(plant: Plant, dt: float, point: dict[str, Any], *, minimal: bool = False) -> Sampled:
+def _linear(plant: Plant, dt: float, point: dict[str, Any]) -> Sampled:
     _require_size(plant.nx, plant.nu, max(plant.ny, plant.nz, plant.nd))
     u = per_channel(point.get("u", 0), plant.nu, "operating_point's u")
     y = per_channel(point.get("y", 0), plant.ny, "operating_point's y")
@@ -165,12 +145,6 @@ def _linear(plant: Plant, dt: float, point: dict[str, Any], *, minimal: bool = F
         y = plant.C2 @ per_channel(point["x"], plant.nx, "operating_point's x") + plant.D22 @ u
     if plant.dt == 0:
         plant = _held(plant, dt)
-    if minimal:
-        # Entries that share a pole each brought a copy of it, which no feedback could stabilise.
-        left, right, rank = reachable_subspace(plant.A, plant.B2)
-        plant = plant.project(left[:rank], right[:, :rank])
-        left, right, rank = reachable_subspace(plant.A.T, plant.C2.T)
-        plant = plant.project(right[:, :rank].T, left[:rank].T)
     return Sampled(_without_feedthrough(plant), u, y)
 
 
@@ -229,8 +203,9 @@ def _linearised(
         substeps = int(np.ceil(2 * plant.radius * dt)) or 1
         if substeps > 200:
             raise TooLargeError(
-                f"the nonlinear plant is too stiff to simulate: its fastest mode, {plant.radius:.3g} "
-                f"rad/s, is over 100 times 1/dt. Remove that mode, or give the linearisation"
+                f"the nonlinear plant is too stiff to simulate: its fastest mode, "
+                f"{plant.radius:.3g} rad/s, is over 100 times 1/dt. Remove that mode, or give the "
+                "linearisation"
             )
         update = runge_kutta(update, dt, substeps)
     linear = _linear(plant, dt, {"u": u, "y": output(x[:, None], u[:, None])[:, 0]})
