@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import ren
 from ren import InputError
 from ren.kernel import Program
 
@@ -95,3 +96,18 @@ def test_bad_arguments(sparse_system, arguments, message):
 def test_bad_programs(sparse_system, options, message):
     with pytest.raises(InputError, match=message):
         Program(sparse_system(), **options)
+
+
+@pytest.mark.parametrize("batch", [1, 5, 70])
+def test_gradients_apart_are_those_of_each_member(batch):
+    rng = np.random.default_rng(batch)
+    explicit = ren.ContractingREN(2, 3, 4, 2, seed=0).explicit()
+    program = Program(explicit, np.nonzero(explicit.weights))
+    u, dy = rng.standard_normal((2, 6, 2, batch))
+
+    def gradient(members, **options):
+        _, x, tape = program.record(u[:, :, members])
+        return program.gradients(tape, dy[:, :, members], 0 * x, **options)[0]
+
+    alone = np.column_stack([gradient([k]) for k in range(batch)])
+    np.testing.assert_allclose(gradient(slice(None), apart=True), alone, atol=1e-12)

@@ -182,6 +182,9 @@ def pose(
         margin=margin,
         scales=scales,
     )
+    # Evaluated once at rest, so that a faulty function is refused before any work.
+    z, u, y = (np.zeros((problem.horizon, n, 1)) for n in (linear.nz, linear.nu, linear.ny))
+    problem.excess(z, u, y, np.zeros(1))
     return problem if problem.own_cost is None else replace(problem, norms=_nearest(problem))
 
 

@@ -1,0 +1,100 @@
+"""A user's own costs and constraints, and the refusals of what cannot be had."""
+
+import re
+
+import control
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import youla
+
+ECHO = youla.catalogue.problem("echo")
+UNSTABLE = {"plant": control.tf(1, [1, -1.5], dt=1), "disturbance": youla.steps(1)}
+
+
+def test_a_constraint_shapes_the_law():
+    design = youla.design(**ECHO, constraints=lambda u: [cp.abs(cp.diff(u, axis=0)) <= 3])
+    assert design.certificate.verify()
+    unseen = design.validation.cases["unseen"]
+    assert design.candidates["base controller"].cases["unseen"].broken[0] > 0.5
+    assert unseen.broken[0] < 0.1
+    assert np.abs(np.diff(design.simulate(seed=8).u, axis=0)).max() < 3.1
+    assert "Constraint 1" in str(design)
+
+
+def test_an_own_cost_is_the_one_minimised():
+    def one_sided(z):
+        return cp.sum(cp.pos(z)) + 0.02 * cp.sum(cp.neg(z))
+
+    design = youla.design(**ECHO | {"cost": one_sided, "disturbance": youla.steps(4)})
+    z = design.simulate(seed=2).z
+    assert z.clip(min=0).sum() < 0.5 * -z.clip(max=0).sum()
+    assert design.validation.cost < 0.8 * design.candidates["base controller"].cost
+
+
+def test_the_readout_takes_what_tuning_cannot():
+    # Tuning knows neither this atom nor theta.
+    design = youla.design(
+        **ECHO | {"cost": lambda z: cp.sum_largest(cp.abs(z), 20)},
+        constraints=lambda theta: [cp.abs(theta) <= 0.02],
+        reservoir=youla.tuned_reservoir(0),
+        samples=1200,
+    )
+    assert design.certificate.verify()
+    assert design.candidates["linear Q"].cases["unseen"].broken[0] == 1
+    assert design.candidates["linear Q + convex readout"].cases["unseen"].broken[0] == 0
+
+
+def test_a_constraint_that_cannot_be_met_is_named():
+    with pytest.raises(youla.InfeasibleError, match="constraint 2 is still broken") as refusal:
+        youla.design(
+            **ECHO, constraints=lambda z, u: [u <= 6, cp.abs(z) <= 0.1], samples=1000,
+            reservoir=youla.tuned_reservoir(0),
+        )  # fmt: skip
+    assert "constraint 1" not in str(refusal.value)
+
+
+def test_a_margin_that_cannot_be_met_names_one_that_can():
+    # Any controller has ‖W·T‖∞ ≥ |W(p)|·p = (1.1 − 1/p)·p, which is 2.3 at p = 3.
+    asked = UNSTABLE | {"plant": control.tf(1, [1, -3], dt=1)}
+    with pytest.raises(youla.MarginError, match="cannot be proved") as refusal:
+        youla.design(**asked)
+    gain, delay = re.findall(r"model_error=([\d.]+), delay_error=(\d+)", str(refusal.value))[1]
+    design = youla.design(**asked, model_error=float(gain), delay_error=int(delay))
+    assert design.certificate.verify()
+
+
+def test_a_margin_near_the_least_possible_is_reached():
+    # Here the least possible gain is 1.1·p − 1 = 0.925.
+    design = youla.design(**UNSTABLE | {"plant": control.tf(1, [1, -1.75], dt=1)})
+    assert design.certificate.verify()
+
+
+def test_limits_that_cannot_hold_the_plant_are_refused():
+    with pytest.raises(youla.InfeasibleError, match="too large for the u_limits"):
+        youla.design(**UNSTABLE, u_limits=(-0.1, 0.1))
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "cause"),
+    [
+        ({"cost": lambda z: -cp.sum_squares(z)}, youla.InputError, "not convex"),
+        ({"cost": lambda z: cp.abs(z)}, youla.InputError, "scalar"),
+        ({"cost": lambda z: cp.norm1(z[:, 3])}, youla.InputError, r"z \(200, 1\)"),
+        ({"cost": lambda z: cp.norm1(z - cp.Variable())}, youla.InputError, "variables of its own"),
+        ({"cost": "l3"}, youla.InputError, "cost must be"),
+        ({"cost": youla.l1(z=[1, 2])}, youla.InputError, "weight on z"),
+        ({"constraints": lambda z: [z <= 20, cp.abs(z) >= 1]}, youla.InputError, "constraint 2"),
+        ({"constraints": lambda z: [True]}, youla.InputError, "cvxpy constraint"),
+        ({"constraints": lambda z: [z <= cp.Variable()]}, youla.InputError, "variables of its own"),
+        ({"reservoir": 32}, youla.InputError, "reservoir must be"),
+        ({"seed": -1}, youla.InputError, "seed"),
+        ({"samples": 10**11}, youla.TooLargeError, "memory"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(change, error, cause):
+    stages = []
+    with pytest.raises(error, match=cause):
+        youla.design(**ECHO | change, progress=lambda stage, done: stages.append(stage))
+    assert not stages
