@@ -1,14 +1,12 @@
 """The bound that no controller can beat: the optimum with the disturbance known in advance."""
 
 import warnings
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from ren.explicit import Array
 from youla.model import custom
-from youla.model.costs import Cost
 from youla.model.problem import Problem
 
 
@@ -35,7 +33,7 @@ def _least_cost(problem: Problem, d: Array) -> float:
         for i in np.flatnonzero(np.isfinite(limits)):
             constraints.append(sign * share[:, i] <= sign * limits[i] / size[i])
     if problem.own_cost is None:
-        cost = _stated(problem.norms, z, u)
+        cost = custom.stated_norms(problem.norms, z, u)
     else:
         y = x @ model.C2.T + d @ model.D21.T
         absolute = {
@@ -59,12 +57,3 @@ def _least_cost(problem: Problem, d: Array) -> float:
         cp.INFEASIBLE_INACCURATE,
     )
     return float(programme.value) if solved else np.nan
-
-
-def _stated(cost: Cost, z: Any, u: Any) -> Any:
-    total = 0
-    for term in cost.terms:
-        parts = [cp.vec(s @ np.diag(w)[:, w > 0], order="F") for w, s in term.weighted(z, u)]
-        norm = {"l1": cp.norm1, "l2": cp.sum_squares, "peak": cp.norm_inf}[term.kind]
-        total += norm(cp.hstack(parts)) / (1 if term.kind == "peak" else z.shape[0])
-    return total

@@ -61,10 +61,11 @@ def _tune(objective: Objective, models: list[DisturbanceModel], lasting: bool) -
     ranked = sorted((found for found in tuned if found.cost < np.inf), key=lambda found: found.cost)
     if not ranked or linear.plant is objective.plant:
         return ranked
-    # The nonlinear plant is slow to run, so it only adjusts the winner.
-    best, trial = ranked[0], partial(_trial, objective, ranked[0].family)
-    adjusted = Tuned(best.family, *pattern_search(trial, best.knobs, moves, BOX, (1.0, 0.5, 0.25)))
-    return [adjusted, *ranked[1:]]
+    # The nonlinear plant is slow to run, so it only picks the winner and adjusts that.
+    best = min(ranked, key=lambda found: _trial(objective, found.family, found.knobs, np.inf))
+    trial = partial(_trial, objective, best.family)
+    adjusted = Tuned(best.family, *pattern_search(trial, best.knobs, moves, BOX, (2, 1, 0.5, 0.25)))
+    return [adjusted, *(found for found in ranked if found is not best)]
 
 
 def _trial(objective: Objective, family: Family, knobs: Array, enough: float) -> float:

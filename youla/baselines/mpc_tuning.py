@@ -33,16 +33,19 @@ def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Base
     horizon = max(search.horizon(starts[0]), 16 if objective.problem.limited.any() else 1)
     explored = [search.explore(start, horizon) for start in starts[:3]]
     least = min(found.cost for found in explored)
-    near = (
+    near = [
         search.refine(found, horizon, (1.0,)) for found in explored if found.cost <= 1.3 * least
-    )
-    best = min(near, key=lambda found: found.cost)
-    if best.cost == np.inf:
-        return unable(MPC)
-    # Only the last adjustments run on the nonlinear plant, which is slow.
+    ]
+    # Only the last adjustments run on the nonlinear plant, which is slow. The observer's own knobs
+    # have been adjusted there, so they get another chance.
     search = _Search(objective)
+    best = min(
+        [*near, starts[0]], key=lambda found: search.cost(found.family, horizon, found.knobs)
+    )
+    if search.cost(best.family, horizon, best.knobs) == np.inf:
+        return unable(MPC)
     best = search.refine(best, search.horizon(best), (0.5, 0.25))
-    law = _build(best.family, best.knobs, search.horizon(best))
+    law = _build(best.family, best.knobs, search.horizon(best, thorough=True))
     settings = {"horizon": law.horizon, **best.family.settings(best.knobs)}
     if not search.quadratic:
         settings["blend"] = float(10 ** best.knobs[3])
@@ -82,23 +85,28 @@ class _Search:
         moves = scipy.linalg.block_diag(MOVES, np.ones((int(not self.quadratic), 1)))
         return Tuned(start.family, *pattern_search(trial, start.knobs, moves, _BOX, strides))
 
-    def horizon(self, tuned: Tuned) -> int:
-        inputs = self.objective.problem.plant.nu
-        return shortest_horizon(lambda n: self.cost(tuned.family, n, tuned.knobs), inputs)
+    def horizon(self, tuned: Tuned, thorough: bool = False) -> int:
+        cost = partial(self.cost, tuned.family, knobs=tuned.knobs)
+        return shortest_horizon(cost, self.objective.problem.plant.nu, thorough)
 
 
-def shortest_horizon(cost: Callable[[int], float], inputs: int) -> int:
-    """Return the shortest horizon whose cost is within 0.5% of the converged one."""
+def shortest_horizon(cost: Callable[[int], float], inputs: int, thorough: bool = True) -> int:
+    """Return the shortest horizon whose cost is within 0.5% of the converged one.
+
+    The cost need not fall as the horizon grows. It can stay level until the plan reaches a slow
+    mode, and rise once it looks beyond the disturbance's next change. So the converged cost is the
+    least over doublings up to the longest horizon, or, unless `thorough`, up to the first that
+    gains nothing.
+    """
     cost = cache(cost)
     horizons = [n for n in _HORIZONS if n * inputs <= _MOST_MOVES or n <= 10]
-    # Double until that gains nothing. Short horizons can all be equally bad, so start at 10.
-    longest = 10
-    while 2 * longest in horizons:
-        longest *= 2
-        if cost(longest // 2) <= (1 + TOLERANCE / 2) * cost(longest) < np.inf:
+    # Short horizons can all be equally bad, so start at 10.
+    converged = cost(10)
+    for n in sorted({n for n in (20, 40, horizons[-1]) if 10 < n <= horizons[-1]}):
+        level = converged <= (1 + TOLERANCE / 2) * cost(n) < np.inf
+        converged = min(converged, cost(n))
+        if level and not thorough:
             break
-    # A horizon may also be too long, as when it looks beyond the disturbance's next change.
-    converged = min(cost(n) for n in (10, 20, 40, 80) if n <= longest)
     return next(n for n in horizons if cost(n) <= (1 + TOLERANCE) * converged)
 
 

@@ -17,6 +17,8 @@ from youla.synthesis.lqg import disturbance_models
 # The samples of one trial. Where runs can be lost, their number is the cost, and it takes more
 # scenarios to measure.
 _SAMPLES = {False: 12_000, True: 32_000}
+# Falls on a nonlinear plant are rare, and yet most of the cost, so the last stages run on more.
+_WIDER = 4
 _BATCHED = 64  # scenarios that a nonlinear plant must afford, to be tuned on
 _STABLE = 1 - 1e-9
 
@@ -32,16 +34,18 @@ class Objective:
         self.problem = problem
         nonlinear = problem.nonlinear
         self.plant = nonlinear if nonlinear and nonlinear.scenarios >= _BATCHED else problem.model
-        count = max(8, _SAMPLES[problem.can_run_away] // problem.horizon)
+        self._count = max(8, _SAMPLES[problem.can_run_away] // problem.horizon)
+        count = self._count * (_WIDER if self.plant is nonlinear else 1)
         self.d, self.noise = problem.scenarios(rng, count)
         self._held = [*problem.margin.corners[::-1], EXACT]
         self._charged = problem.margin.corners[::-1] if problem.margin.delay_error else [EXACT]
         self.ceiling = self._ceiling() if problem.can_run_away else np.inf
 
     def linearised(self) -> "Objective":
-        """Return the same objective on the linear plant, where it is quicker."""
+        """Return the same objective on the linear plant, where it is quicker and steadier."""
         linear = copy.copy(self)
         linear.plant = self.problem.model
+        linear.d, linear.noise = (s[:, :, : self._count].copy() for s in (self.d, self.noise))
         return linear
 
     def cost(self, law: Law, enough: float = np.inf) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -56,13 +57,16 @@ def tune_pid(objective: Objective, rng: Generator) -> Baseline:
         return least, _Start(start.pairing, start.unit, knobs)
 
     references = list(_references(objective))
-    found = []
+    found, by_cost = [], itemgetter(0)
     for pairing in pairings(problem) if references else []:
         fits = (_fit(pairing, *loop, pole) for loop in references for pole in _POLES)
         found.append(search(linear, min(fits, key=lambda s: cost(linear, s, s.knobs)), 0.5, 25))
     if not found:
         return unable(PID)
-    least, best = search(linear, min(found, key=lambda pair: pair[0])[1], 0.3, 120)
+    # So short a search can rank the pairings wrongly, so the best two go on.
+    if len(found) > 1:
+        found = [search(linear, start, 0.5, 45) for _, start in sorted(found, key=by_cost)[:2]]
+    least, best = search(linear, min(found, key=by_cost)[1], 0.3, 120)
     if least < _UNSTABLE and linear.plant is not objective.plant:
         least, best = search(objective, best, 0.1, 12)
     if not least < _UNSTABLE / 2:

@@ -67,15 +67,17 @@ def evolve(
     c_step, c_path = (mass + 2) / (n + mass + 5), 4 / (n + 4)
     c_one, c_round = 2 / ((n + 1.3) ** 2 + mass), 2 * (mass - 2 + 1 / mass) / ((n + 2) ** 2 + mass)
     mean, C, step_path, path = start, np.eye(n), np.zeros(n), np.zeros(n)
-    best, enough, history = start, np.inf, [trial(start, np.inf)]
+    best, least = start, trial(start, np.inf)
+    # The start is not in the history: it takes many rounds to catch up with one that is good.
+    enough, history = np.inf, [np.inf]
     for _ in range(rounds):
         variances, axes = np.linalg.eigh(C)
         white = rng.standard_normal((2 * parents, n))
         steps = white @ (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
         costs = np.array([trial(mean + spread * step, enough) for step in steps])
         elite = np.argsort(costs, kind="stable")[:parents]
-        if costs[elite[0]] < history[-1]:
-            best = mean + spread * steps[elite[0]]
+        if costs[elite[0]] < least:
+            best, least = mean + spread * steps[elite[0]], costs[elite[0]]
         history.append(min(history[-1], costs[elite[0]]))
         if len(history) > 20 + n and not history[-1] < 0.999 * history[-21 - n]:
             break
@@ -89,4 +91,4 @@ def evolve(
         learnt = c_one * np.outer(path, path) + c_round * (steps[elite].T * weights) @ steps[elite]
         C = (1 - c_one - c_round) * C + learnt
         spread *= np.exp(c_step / (1 + c_step) * (np.linalg.norm(step_path) / np.sqrt(n - 0.5) - 1))
-    return best, float(history[-1])
+    return best, float(least)

@@ -12,6 +12,8 @@ from youla.baselines.objective import Objective
 from youla.baselines.pid_tuning import PID, tune_pid
 from youla.model.problem import Problem
 
+NAMES = (PID, LQG, OBSERVER, MPC)
+
 
 def tune_all(
     problem: Problem, rng: Generator, progress: Callable[[str, float], None] | None = None

@@ -38,7 +38,9 @@ def plan_by_cvxpy(problem, base, s, horizon, blend):
     C = np.pad(np.hstack([model.C1, model.D11 @ base.disturbance.E]), ((0, model.nu), (0, 0)))
     D = np.vstack([model.D12, np.eye(model.nu)])
     W = np.diag(np.append(on_z, on_u) ** 2)
-    P = scipy.linalg.solve_discrete_are(A, B, C.T @ W @ C, D.T @ W @ D, s=C.T @ W @ D)
+    # A held disturbance has no finite cost-to-go, so here it fades, too slowly to matter.
+    fading = A * np.where(np.arange(len(A)) < model.nx, 1, 1 - 1e-6)[:, None]
+    P = scipy.linalg.solve_discrete_are(fading, B, C.T @ W @ C, D.T @ W @ D, s=C.T @ W @ D)
     states, u = cp.Variable((horizon + 1, len(A))), cp.Variable((horizon, model.nu))
     signals = states[:-1] @ C.T + u @ D.T
     own = 0
@@ -172,3 +174,8 @@ def test_the_internal_model_splits_a_delay_and_prices_moves(coupled):
 def test_the_horizon_is_the_shortest_within_half_a_percent():
     assert shortest_horizon(lambda n: 1 + 0.8**n, 1) == 25  # 0.8²⁰ is 1.2%, and 0.8²⁵ is 0.4%
     assert shortest_horizon(lambda n: 1.0, 1) == 1
+
+
+def test_a_level_stretch_is_not_taken_for_convergence():
+    assert shortest_horizon(lambda n: 1.0 if n < 50 else 0.9, 1) == 50
+    assert shortest_horizon(lambda n: 1.0 if n < 25 else 0.9, 5) == 25

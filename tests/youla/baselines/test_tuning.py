@@ -107,3 +107,9 @@ def test_the_evolution_strategy_follows_a_narrow_valley():
     skew = np.linalg.qr(rng.standard_normal((5, 5)))[0] * np.geomspace(1, 100, 5)
     best, _ = evolve(lambda x, enough: np.sum(((x - 1) @ skew) ** 2), np.zeros(5), 0.5, 250, rng)
     np.testing.assert_allclose(best, 1, atol=1e-3)
+
+
+def test_the_evolution_strategy_improves_on_a_start_that_is_nearly_best():
+    start = np.full(5, 1e-3)
+    best, _ = evolve(lambda x, enough: x @ x, start, 0.5, 120, np.random.default_rng(0))
+    assert best @ best < 0.01 * start @ start
