@@ -16,6 +16,8 @@ from youla.errors import (
 
 if TYPE_CHECKING:
     from youla import catalogue
+    from youla.comparison.pipeline import compare
+    from youla.comparison.result import Comparison
     from youla.convex import Link, Readout
     from youla.convex.solve import solve_readout
     from youla.laws.controller import Controller
@@ -30,14 +32,17 @@ if TYPE_CHECKING:
     from youla.synthesis.reservoirs import random_reservoir, tuned_reservoir
 
 __all__ = [
-    "Certificate", "Controller", "Design", "Error", "FileError", "InfeasibleError", "InputError",
-    "Link", "MarginError", "Plant", "PlantError", "Readout", "SolverError", "TooLargeError",
-    "catalogue", "design", "impulses", "l1", "l2", "load", "noise", "peak", "random_reservoir",
-    "read_problem", "sines", "solve_readout", "steps", "tuned_reservoir",
+    "Certificate", "Comparison", "Controller", "Design", "Error", "FileError", "InfeasibleError",
+    "InputError", "Link", "MarginError", "Plant", "PlantError", "Readout", "SolverError",
+    "TooLargeError", "catalogue", "compare", "design", "impulses", "l1", "l2", "load", "noise",
+    "peak", "random_reservoir", "read_problem", "sines", "solve_readout", "steps",
+    "tuned_reservoir",
 ]  # fmt: skip
 
 # Imported on first use, so that loading and running a saved law needs neither torch nor cvxpy.
 _HOMES = {
+    "comparison.pipeline": ("compare",),
+    "comparison.result": ("Comparison",),
     "convex": ("Link", "Readout", "solve_readout"),
     "laws.controller": ("Controller",),
     "laws.files": ("load",),

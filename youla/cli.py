@@ -1,10 +1,11 @@
-"""`youla demo` and `youla design`. What is slow to import is imported once a command runs."""
+"""`youla demo`, `design` and `compare`. What is slow to import is imported once a command runs."""
 
+import inspect
 import json
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -25,7 +26,12 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 FILES = {"controller": "controller.json", "summary": "summary.txt", "plot": "design.png"}
+# Not "controller.json", which `--with` may just have read from the same folder.
+COMPARED = "compared-controller.json"
 
+ProblemName = Annotated[
+    str, typer.Argument(metavar="PROBLEM", help="A TOML file, or a name from the catalogue.")
+]
 Output = Annotated[
     Path | None,
     typer.Option(
@@ -45,7 +51,8 @@ def demo(output: Output = None, seed: Seed = None, as_json: Json = False) -> Non
     from youla import catalogue
 
     folder = output or Path("out", "demo")
-    result = _designed(catalogue.problem("echo"), folder, seed)
+    _require_writable(folder, FILES.values())
+    result = _designed(catalogue.problem("echo"), seed)
     waves = catalogue.square_waves()
     designed, base, open_loop = (
         float(np.abs(result.simulate(waves, law=law).z).sum())
@@ -62,17 +69,58 @@ def demo(output: Output = None, seed: Seed = None, as_json: Json = False) -> Non
 
 @app.command()
 def design(
-    problem: Annotated[
-        str, typer.Argument(metavar="PROBLEM", help="A TOML file, or a name from the catalogue.")
-    ],
+    problem: ProblemName, output: Output = None, seed: Seed = None, as_json: Json = False
+) -> None:
+    """Design a controller, and write it with its certificate, a summary and a plot."""
+    folder = output or Path("out", Path(problem).stem)
+    _require_writable(folder, FILES.values())
+    result = _designed(_arguments(problem), seed)
+    _show(str(result), result.summary(), _written(result, str(result), folder), as_json)
+
+
+@app.command()
+def compare(
+    problem: ProblemName,
+    saved: Annotated[
+        list[Path] | None,
+        typer.Option("--with", metavar="FILE", help="A saved law to compare too. May be repeated."),
+    ] = None,
+    margins: Annotated[
+        bool, typer.Option(help="Design for four more margins, to show what a margin costs.")
+    ] = True,
     output: Output = None,
     seed: Seed = None,
     as_json: Json = False,
 ) -> None:
-    """Design a controller, and write it with its certificate, a summary and a plot."""
+    """Design a controller, compare it with tuned PID, LQG and MPC, and write a report."""
+    from youla.comparison.result import FILES as REPORTS
+
     folder = output or Path("out", Path(problem).stem)
-    result = _designed(_arguments(problem), folder, seed)
-    _show(str(result), result.summary(), _written(result, str(result), folder), as_json)
+    arguments = _arguments(problem)
+    controllers = {str(path): youla.load(path) for path in saved or []}
+    _require_writable(folder, [*REPORTS.values(), COMPARED])
+    if controllers:
+        _require_admissible(controllers, arguments)
+    result = _designed(arguments, seed)
+    with _progress() as progress:
+        comparison = youla.compare(result, controllers, seed=result.seed, progress=progress)
+    with _progress() as progress:
+        paths = comparison.save(folder, margins=None if margins else [], progress=progress)
+    # The report is about this very law, so it is kept too.
+    paths["controller"] = folder / COMPARED
+    result.controller.save(paths["controller"])
+    files = {what: str(path) for what, path in paths.items()}
+    _show(str(comparison), comparison.summary(), files, as_json)
+
+
+def _require_admissible(controllers: dict[str, Any], arguments: dict[str, Any]) -> None:
+    """Refuse a law for another plant now, and not after the design."""
+    from youla.comparison.guests import admit
+    from youla.comparison.pipeline import BUILT_IN
+    from youla.model.problem import pose
+
+    asked = inspect.signature(pose).parameters
+    admit(controllers, pose(**{k: v for k, v in arguments.items() if k in asked}), BUILT_IN)
 
 
 def _arguments(problem: str) -> dict[str, Any]:
@@ -89,12 +137,10 @@ def _arguments(problem: str) -> dict[str, Any]:
     return read_problem(problem)
 
 
-def _designed(arguments: dict[str, Any], folder: Path, seed: int | None) -> "Design":
-    _require_writable(folder)
+def _designed(arguments: dict[str, Any], seed: int | None) -> "Design":
     if seed is not None:
         arguments = {**arguments, "seed": seed}
-    # Whatever a solver prints must not end up among the JSON.
-    with redirect_stdout(sys.stderr), _progress() as progress:
+    with _progress() as progress:
         progress("loading", 0.0)
         return youla.design(**arguments, progress=progress)
 
@@ -109,12 +155,12 @@ def _writing_to(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def _require_writable(folder: Path) -> None:
+def _require_writable(folder: Path, names: Iterable[str]) -> None:
     """Try the nearest folder that exists, so that nothing is made before there is a design."""
     with _writing_to(folder):
         nearest = next(p for p in (folder, *folder.parents) if p.exists() or p.is_symlink())
         tempfile.TemporaryFile(dir=nearest).close()
-        for name in FILES.values():
+        for name in names:
             if (folder / name).is_dir():
                 raise FileError(f"{folder / name} is a folder; choose another folder with -o")
 
@@ -125,9 +171,9 @@ def _progress() -> Iterator[Callable[[str, float], None]]:
     console = Console(stderr=True)
     stage_name = TextColumn("{task.description:<24}", markup=False)
     columns = (stage_name, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_interactive
-    ) as bar:
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)
+    # Whatever a solver prints must not end up among the JSON.
+    with redirect_stdout(sys.stderr), bar:
         task = bar.add_task("", total=1.0)
 
         def report(stage: str, fraction: float) -> None:

@@ -36,6 +36,18 @@ class Stepping(Protocol):
     def step(self, y: Any) -> Any: ...
 
 
+def command(controller: Stepping, y: Array, inputs: int) -> Array:
+    """Step a user's controller, and return its answer with shape (inputs,)."""
+    answer = controller.step(y)
+    try:
+        return np.asarray(answer).astype(float, casting="same_kind").reshape(inputs)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"the controller's step must return {inputs} real number(s), one per input; "
+            f"found {answer!r:.80}"
+        ) from None
+
+
 @dataclass(frozen=True, eq=False)
 class Installed:
     """A user's controller at an operating point, behind an actuator that clips at `u_limits`."""
@@ -49,14 +61,7 @@ class Installed:
         """Step the controller for one scenario. It is spared the readings of a lost run."""
         if not np.isfinite(y).all():
             return np.full((len(self.u_rest), 1), np.nan)
-        answer = self.controller.step(y[:, 0] + self.y_rest)
-        try:
-            u = np.asarray(answer).astype(float, casting="same_kind").reshape(self.u_rest.shape)
-        except (TypeError, ValueError):
-            raise InputError(
-                f"the controller's step must return {len(self.u_rest)} real number(s), one per "
-                f"input; found {answer!r:.80}"
-            ) from None
+        u = command(self.controller, y[:, 0] + self.y_rest, len(self.u_rest))
         return (np.clip(u, *self.u_limits) - self.u_rest)[:, None]
 
 

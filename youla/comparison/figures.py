@@ -1,0 +1,164 @@
+"""The report's figures. An entry keeps its colour in all of them."""
+
+import math
+from itertools import cycle, groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullFormatter
+
+from ren.explicit import Array
+from youla.baselines.mpc_tuning import MPC
+from youla.baselines.suite import NAMES
+from youla.comparison.entry import OURS
+from youla.comparison.trade import Trade
+from youla.report.plot import MOST_CHANNELS
+from youla.synthesis.candidates import LINEAR
+
+if TYPE_CHECKING:
+    from youla.comparison.result import Comparison
+
+_BUILT_IN = dict(
+    zip(
+        (OURS, LINEAR, *NAMES),
+        ("#0072b2", "#56b4e9", "#cc79a7", "#999999", "#009e73", "#e69f00"),
+        strict=True,
+    )
+)
+_GUESTS = ("#000000", "#d55e00", "#6a3d9a", "#8c564b", "#808000")
+_WIDTH = 10.0
+
+
+def responses(comparison: "Comparison") -> Figure:
+    """Plot the disturbance and each z in one unseen scenario."""
+    plant, d = comparison.design.problem.plant, comparison.timed[:, :, 0]
+    titles = [f"output {name}" for name in plant.performance[:MOST_CHANNELS]]
+    figure, (top, *panels) = _panels(["disturbance", *titles])
+    top.plot(_times(comparison), d, color="0.2", linewidth=1.0, drawstyle="steps-post")
+    top.margins(x=0)
+    for k, axes in enumerate(panels):
+        curves = {name: e.run.z[:, k, 0] for name, e in comparison.entries.items() if e.run}
+        _draw(axes, comparison, curves, "default")
+    _legend(figure, _styles(comparison))
+    return figure
+
+
+def inputs(comparison: "Comparison") -> Figure:
+    """Plot what the plant received in that scenario, against the limits."""
+    problem = comparison.design.problem
+    figure, panels = _panels([f"input {name}" for name in problem.plant.inputs[:MOST_CHANNELS]])
+    limit: dict[str, Any] = {"color": "#c1272d", "linewidth": 0.9, "linestyle": "--"}
+    for k, axes in enumerate(panels):
+        rest, ends = problem.u_rest[k], [end[k] for end in problem.u_limits if np.isfinite(end[k])]
+        curves = {name: e.run.u[:, k, 0] + rest for name, e in comparison.entries.items() if e.run}
+        for end in ends:
+            axes.axhline(end, **limit)
+        _draw(axes, comparison, curves, "steps-post")
+    _legend(figure, _styles(comparison) + [("input limit", limit)] * bool(problem.limited.any()))
+    return figure
+
+
+def cost_against_time(comparison: "Comparison") -> Figure:
+    """Plot each entry's unseen cost at its median step time, with a line to its worst."""
+    figure, (axes,) = _panels([""], "step time from Python (µs): median ●, worst |", 3.6)
+    values = []
+    for name, style in _styles(comparison):
+        cost, time = comparison.cost(name), comparison.entries[name].step_time
+        if np.isfinite([cost.value, cost.error, time.median]).all():
+            span = [1e6 * time.median, 1e6 * time.worst]
+            axes.plot(span, [cost.value] * 2, marker="|", markevery=[1], markersize=9, **style)
+            axes.errorbar(span[0], cost.value, cost.error, marker="o", **style)
+            values.append(cost.value)
+    axes.set(xscale="log", ylabel="unseen cost")
+    if values and 0 < 20 * min(values) < max(values):
+        axes.set_yscale("log")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    _legend(figure, _styles(comparison))
+    return figure
+
+
+def cost_against_margin(comparison: "Comparison", trades: list[Trade]) -> Figure:
+    """Plot one curve for each proved delay. A refused margin is a cross along the top."""
+    figure, (axes,) = _panels([""], "proved gain error (±%)", 3.6)
+    named: list[tuple[str, dict[str, Any]]] = []
+    by_delay = groupby(trades, key=lambda found: found.margin.delay_error)
+    for k, ((delay, group), colour) in enumerate(zip(by_delay, cycle(("#0072b2", *_GUESTS[1:])))):
+        errors, costs, bars = np.array(
+            [(100 * t.margin.model_error, t.cost.value, t.cost.error) for t in group]
+        ).T
+        style: dict[str, Any] = {"color": colour, "marker": "o"}
+        axes.errorbar(errors, costs, bars, capsize=3, **style)
+        refused = errors[np.isnan(costs)]
+        height = np.full(len(refused), 0.96 - 0.05 * k)
+        axes.plot(refused, height, "x", color=colour, transform=axes.get_xaxis_transform())
+        named.append((f"proved delay: {delay} sample{'s' * (delay != 1)}", style))
+    if any(found.refusal for found in trades):
+        named.append(("refused", {"color": "0.3", "marker": "x", "linestyle": ""}))
+    if np.isfinite(mpc := comparison.cost(MPC).value):
+        named.append((f"{MPC}, as tuned above", {"color": _BUILT_IN[MPC], "linestyle": "--"}))
+        axes.axhline(mpc, **named[-1][1])
+    axes.set_xlim(0, 110 * max(found.margin.model_error for found in trades) + 1)
+    axes.set_ylabel("unseen cost, exact plant")
+    axes.margins(y=0.2)
+    _legend(figure, named)
+    return figure
+
+
+def _styles(comparison: "Comparison") -> list[tuple[str, dict[str, Any]]]:
+    spare = cycle(_GUESTS)
+    return [
+        (
+            name,
+            {
+                "color": _BUILT_IN.get(name) or next(spare),
+                "linewidth": 1.6 if name in (OURS, MPC) else 0.9,
+                "zorder": {OURS: 5, MPC: 4}.get(name, 3),
+            },
+        )
+        for name, entry in comparison.entries.items()
+        if entry.run
+    ]
+
+
+def _times(comparison: "Comparison") -> Array:
+    return np.arange(len(comparison.timed)) * comparison.design.controller.dt
+
+
+def _panels(
+    titles: list[str], label: str = "time (s)", height: float = 2.2
+) -> tuple[Figure, list[Axes]]:
+    columns = min(3, math.ceil(len(titles) / 4))
+    rows = math.ceil(len(titles) / columns)
+    figure = Figure((_WIDTH, 0.8 + height * rows), layout="constrained")
+    for k, title in enumerate(titles, 1):
+        axes = figure.add_subplot(rows, columns, k)
+        axes.set_title(title, size=10, parse_math=False)
+        axes.tick_params(labelsize=8)
+        axes.grid(color="0.92")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel(label, size=10)
+    return figure, figure.axes
+
+
+def _draw(axes: Axes, comparison: "Comparison", curves: dict[str, Array], drawstyle: str) -> None:
+    # A run that has diverged would overflow matplotlib's arithmetic, and flatten the others.
+    curves = {name: np.where(np.abs(v) < 1e100, v, np.nan) for name, v in curves.items()}
+    for name, style in _styles(comparison):
+        axes.plot(_times(comparison), curves[name], drawstyle=drawstyle, **style)
+    own = curves[OURS][np.isfinite(curves[OURS])]
+    if own.size and (reach := 2 * np.ptp(own)):
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, own.min() - reach), min(top, own.max() + reach))
+    axes.set_xlim(0, _times(comparison)[-1])
+
+
+def _legend(figure: Figure, named: list[tuple[str, dict[str, Any]]]) -> None:
+    handles = [Line2D([], [], label="entry", **style) for _, style in named]
+    legend = figure.legend(handles=handles, loc="outside right upper", frameon=False, fontsize=9)
+    # Set afterwards, since matplotlib hides a label that starts with _ and typesets one with $.
+    for label, (name, _) in zip(legend.get_texts(), named, strict=True):
+        label.set(text=name if len(name) <= 32 else f"…{name[-31:]}", parse_math=False)

@@ -1,0 +1,127 @@
+"""`youla.compare`: tune the baselines, give every entry the same exam, and time its step."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy as np
+
+from ren.explicit import Array
+from youla.baselines import Baseline, foresight_costs, tune_all
+from youla.baselines.baseline import explicit
+from youla.baselines.suite import NAMES
+from youla.comparison.entry import NO_READOUT, OURS, Entry
+from youla.comparison.guests import Watch, admit
+from youla.comparison.result import Comparison
+from youla.comparison.timing import record, step_times
+from youla.errors import InputError
+from youla.model.arguments import whole_number
+from youla.result import Design
+from youla.simulation.simulator import Installed, Stepping, simulate
+from youla.simulation.validation import UNSEEN, Exam, Validation
+from youla.synthesis.candidates import LINEAR, Progress
+from youla.synthesis.threads import one_thread
+
+BUILT_IN = (OURS, LINEAR, *NAMES)
+# A design draws from the first children of its seed, and chooses its law on one of them.
+_OWN_STREAM = 1_000
+_TIMED, _FORESEEN = 8, 16  # scenarios
+
+
+def compare(
+    design: Design,
+    controllers: Mapping[str, Stepping] | None = None,
+    *,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Compare a design with tuned PID, LQG, linear Q and MPC, on the same unseen scenarios.
+
+    Parameters
+    ----------
+    design
+        What `youla.design` returned. The baselines get its cost, limits, sensors and margin.
+    controllers
+        Your own, by name. Each has `reset()`, and `step(y)` from this sample's measurement to this
+        sample's input, in your units. The plant receives that input clipped to the limits. A run
+        in which it raises, or returns NaN or a wrong shape, counts as lost.
+    seed
+        The same seed gives the same baselines and scenarios. No design has seen them, whatever its
+        own seed.
+    progress
+        Called with the name of the current stage, and the share of the work that is done.
+
+    Raises
+    ------
+    youla.InputError
+        At once, for a controller that fails with the plant at rest.
+    """
+    if not isinstance(design, Design):
+        raise InputError(f"compare takes the result of youla.design; found {type(design).__name__}")
+    problem, report = design.problem, progress or (lambda stage, done: None)
+    stream = np.random.SeedSequence(whole_number(seed, "seed", 0), spawn_key=[_OWN_STREAM])
+    tuning, testing = np.random.default_rng(stream).spawn(2)
+    guests = admit({} if controllers is None else controllers, problem, BUILT_IN)
+    ours = [explicit(OURS, problem, design.certificate.law, {"law": design.chosen})]
+    if LINEAR in design.laws:
+        ours.append(explicit(LINEAR, problem, design.laws[LINEAR], {}))
+    baselines = list(tune_all(problem, tuning, lambda s, done: report(s, 0.75 * done)).values())
+    entrants = [*ours, *baselines, *guests]
+    able = [one for one in entrants if one.law is not None]
+
+    with one_thread():
+        exam = Exam(problem, testing)
+        first = _yardstick(exam, [one for one in baselines if one in able] or ours[-1:])
+        results: dict[str, Validation] = {}
+        for k, one in enumerate(sorted(able, key=lambda one: one is not first)):
+            report(f"testing {one.name}", 0.75 + 0.15 * k / len(able))
+            results[one.name] = exam.sit(cast(Any, one.law), NO_READOUT)
+        report("timing", 0.9)
+        d, noise = _most_survived(exam, list(results.values()))
+        loops = {
+            one.name: record(one.controller, problem, d, noise) for one in able if one.controller
+        }
+        times = step_times({name: recorder for name, (_, recorder) in loops.items()})
+        report("foresight bound", 0.95)
+        foresight = foresight_costs(problem, exam.cases[UNSEEN].d[:, :, :_FORESEEN])
+    report("done", 1.0)
+
+    entries = {one.name: Entry(one.name) for one in entrants}
+    for one in able:
+        name = one.name
+        found = results[name], loops[name][0], times[name]
+        entries[name] = Entry(name, one.law, one.settings, *found, **_conduct(one))
+    return Comparison(design, seed, entries, exam, first.name, d, foresight)
+
+
+def _yardstick(exam: Exam, baselines: list[Baseline]) -> Baseline:
+    """Return the best baseline on usual runs. It sits first, so it sets the charge for a lost run.
+
+    The design has no say in it, and a baseline that loses most runs cannot inflate it.
+    """
+    problem, case = exam.problem, exam.cases[UNSEEN]
+
+    def ceiling(one: Baseline) -> float:
+        assert one.law is not None
+        run = simulate(problem.nonlinear or problem.plant, one.law, case.d, case.noise)
+        return problem.ceiling(problem.cost(run.z, run.u, run.y, NO_READOUT))
+
+    return min(baselines, key=ceiling) if problem.can_run_away else baselines[0]
+
+
+def _most_survived(exam: Exam, results: list[Validation]) -> tuple[Array, Array]:
+    """Return scenarios to time on. A solver's struggle with a lost plant is no fair worst step."""
+    case = exam.cases[UNSEEN]
+    losses = np.sum([r.cases[UNSEEN].costs >= exam.ceilings[UNSEEN] for r in results], axis=0)
+    chosen = np.argsort(losses, kind="stable")[:_TIMED]
+    # The report draws the first, so that is the liveliest.
+    chosen = chosen[np.argsort(-case.d[:, :, chosen].std(axis=0).sum(axis=0))]
+    return case.d[:, :, chosen], case.noise[:, :, chosen]
+
+
+def _conduct(one: Baseline) -> dict[str, Any]:
+    """Return what the watch saw. The other laws end in a clip, and cannot break a limit."""
+    watch = one.law.controller if isinstance(one.law, Installed) else None
+    if not isinstance(watch, Watch):
+        return {}
+    share = watch.violations / max(watch.samples, 1)
+    return {"past_limits": share, "past_limits_by": watch.excess, "fault": watch.fault}

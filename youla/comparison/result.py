@@ -1,0 +1,125 @@
+"""What `youla.compare` returns."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ren.explicit import Array
+from youla.baselines.mpc_tuning import MPC
+from youla.comparison import export, tables
+from youla.comparison.entry import Entry
+from youla.comparison.estimates import Estimate, mean, ratio
+from youla.comparison.trade import Trade, margins_to_try, trade
+from youla.errors import FileError
+from youla.laws.writing import StrPath, write_atomically
+from youla.model.margin import Margin
+from youla.result import Design
+from youla.simulation.validation import UNSEEN, Exam
+from youla.synthesis.candidates import Progress
+
+FILES = {"json": "comparison.json", "csv": "comparison.csv", "report": "comparison.html"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """How each controller did on the same scenarios.
+
+    Attributes
+    ----------
+    entries
+        The design, its linear Q, the baselines and the user's controllers, by name.
+    exam, yardstick
+        The cases, and the name of the entry whose usual cost set the charge for a lost run.
+    timed
+        The disturbances of each entry's `run`.
+    foresight
+        The least possible cost of the first few unseen scenarios, on the linear plant.
+    """
+
+    design: Design
+    seed: int
+    entries: dict[str, Entry]
+    exam: Exam
+    yardstick: str
+    timed: Array
+    foresight: Array
+    _trades: dict[Margin, Trade] = field(default_factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        return tables.text(self)
+
+    def costs(self, name: str, case: str = UNSEEN) -> Array:
+        """Return each scenario's cost. They are NaN for a baseline that cannot hold the plant."""
+        if validation := self.entries[name].validation:
+            return validation.cases[case].costs
+        return np.full(self.exam.cases[case].d.shape[2], np.nan)
+
+    def cost(self, name: str, case: str = UNSEEN) -> Estimate:
+        """Return an entry's mean cost."""
+        return mean(self.costs(name, case))
+
+    def ratio(self, name: str, case: str = UNSEEN, to: str = MPC) -> Estimate:
+        """Return an entry's mean cost over another's, paired by scenario."""
+        return ratio(self.costs(name, case), self.costs(to, case))
+
+    def unavoidable(self, name: str) -> Estimate:
+        """Return the share of an entry's cost that even foresight would pay."""
+        solved = np.flatnonzero(np.isfinite(self.foresight))
+        least = np.minimum(self.foresight[solved], self.exam.ceilings[UNSEEN])
+        return ratio(least, self.costs(name)[solved])
+
+    def trades(
+        self, margins: Iterable[tuple[float, int]] | None = None, progress: Progress | None = None
+    ) -> list[Trade]:
+        """Return the cost of the design's margin, and of each (model_error, delay_error).
+
+        Each new margin takes one more design, which is remembered. The default is four of them.
+        """
+        wanted = margins_to_try(self.design.problem.margin, margins)
+        missing = [margin for margin in wanted if margin not in self._trades]
+        for k, margin in enumerate(missing):
+
+            def report(stage: str, done: float, k: int = k) -> None:
+                if progress:
+                    progress(f"margin {k + 1} of {len(missing)}", (k + done) / len(missing))
+
+            self._trades[margin] = trade(self.design, self.exam, margin, report)
+        return [self._trades[margin] for margin in wanted]
+
+    def summary(self) -> dict[str, Any]:
+        """Return every figure as data for JSON, with the trades that have been worked out."""
+        return export.data(self, list(self._trades.values()))
+
+    def save(
+        self,
+        folder: StrPath,
+        *,
+        margins: Iterable[tuple[float, int]] | None = None,
+        progress: Progress | None = None,
+    ) -> dict[str, Path]:
+        """Write JSON, CSV and a self-contained HTML report, and return their paths.
+
+        The report shows `trades(margins)`. Pass `margins=[]` to skip those further designs.
+        """
+        from youla.comparison.page import page  # matplotlib is slow to import
+
+        try:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise FileError(
+                f"cannot write to {folder}: {error.strerror}. Choose another folder"
+            ) from error
+        trades = self.trades(margins, progress)
+        contents = {
+            "json": json.dumps(export.data(self, trades), indent=2, allow_nan=False) + "\n",
+            "csv": export.spreadsheet(self),
+            "report": page(self, trades),
+        }
+        paths = {kind: Path(folder, name) for kind, name in FILES.items()}
+        for kind, content in contents.items():
+            write_atomically(paths[kind], content.encode())
+        return paths
