@@ -43,6 +43,6 @@ class Family:
 
     def settings(self, knobs: Array) -> dict[str, Any]:
         named = zip(("effort", "doubt", "haste"), (10 ** knobs[:3]).tolist(), strict=True)
-        S = self.disturbance.S
-        kind = "white" if not S.any() else "held" if len(S) == self.problem.plant.nd else "fitted"
+        poles = np.abs(np.linalg.eigvals(self.disturbance.S))
+        kind = "white" if not poles.any() else "held" if poles.max() > 0.9999 else "fitted"
         return {**dict(named), "disturbance model": kind, "modelled delay": self.delay}

@@ -110,7 +110,7 @@ def _foresight(comparison: "Comparison") -> str:
     solved = int(np.isfinite(comparison.foresight).sum())
     shares = {name: comparison.unavoidable(name) for name in (OURS, MPC)}
     paid = " and ".join(
-        f"{share.value:.0%} ± {share.error:.0%} of {name}'s cost"
+        f"{100 * share.value:.3g}% ± {100 * share.error:.2g}% of {name}'s cost"
         for name, share in shares.items()
         if np.isfinite(share.error)
     )

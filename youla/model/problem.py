@@ -23,11 +23,12 @@ from youla.model.realisation import (
     natural_scales,
     require_stabilisable,
     slowest_time_constant,
+    steady_reach,
 )
 from youla.model.sampling import sample
 
-# Sensor noise is at least this share of a measurement's natural size. Without any, the best
-# gains are larger than single precision can carry.
+# Sensor noise is at least this share of a measurement's natural size, and a millionth of its
+# range. Without any, the best gains are larger than single precision can carry.
 NOISE_FLOOR = 3e-5
 
 
@@ -41,6 +42,7 @@ class Problem:
 
     plant: Plant
     nonlinear: NonlinearPlant | None
+    feedthrough: bool
     u_rest: Array
     y_rest: Array
     u_limits: tuple[Array, Array]
@@ -171,11 +173,12 @@ def pose(
     problem = Problem(
         plant=linear,
         nonlinear=sampled.nonlinear,
+        feedthrough=sampled.feedthrough,
         u_rest=sampled.u,
         y_rest=sampled.y,
         u_limits=limits,
         disturbance=signal,
-        noise=np.maximum(sensors, NOISE_FLOOR * scales.y),
+        noise=np.maximum(sensors, NOISE_FLOOR * (scales.y + steady_reach(linear, size) / 30)),
         norms=(cost if isinstance(cost, Cost) else NAMED["l2"]()).sized(linear.nz, linear.nu),
         own_cost=None if isinstance(cost, Cost) else cost,
         constraints=constraints,

@@ -104,6 +104,14 @@ def natural_scales(plant: Plant, disturbance: Array) -> Scales:
     return Scales(_or_one(disturbance), u, z, y)
 
 
+def steady_reach(plant: Plant, disturbance: Array) -> Array:
+    """Return how far a held disturbance moves each measurement of a stable plant; else zero."""
+    if not plant.stable:
+        return np.zeros(plant.ny)
+    state = np.linalg.solve(np.eye(plant.nx) - plant.A, plant.B1)
+    return np.abs(plant.C2 @ state + plant.D21) @ disturbance
+
+
 def balanced(plant: Plant, scales: Scales) -> Plant:
     """Return the plant in states that are as easy to move as to see, less the hidden ones."""
     reach = gramian_factor(plant.A, np.hstack([plant.B1 * scales.d, plant.B2 * scales.u]))

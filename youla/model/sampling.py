@@ -28,6 +28,7 @@ class Sampled:
     plant: Plant
     u: Array
     y: Array
+    feedthrough: bool
     nonlinear: NonlinearPlant | None = None
 
 
@@ -145,7 +146,7 @@ def _linear(plant: Plant, dt: float, point: dict[str, Any]) -> Sampled:
         y = plant.C2 @ per_channel(point["x"], plant.nx, "operating_point's x") + plant.D22 @ u
     if plant.dt == 0:
         plant = _held(plant, dt)
-    return Sampled(_without_feedthrough(plant), u, y)
+    return Sampled(_without_feedthrough(plant), u, y, bool(plant.D22.any()))
 
 
 def _held(plant: Plant, dt: float) -> Plant:

@@ -1,6 +1,5 @@
 """From the multipliers to a certificate: balance the loop, then solve one Riccati equation."""
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -62,15 +61,15 @@ def lyapunov_basis(system: Lure, multipliers: Array) -> Array | None:
     if not decay > 0:
         return None
     evened = _evened(in_basis(system, identity, multipliers))
-    for floor in (1e-2, 1e-4, 1e-6):
+    for floor in (1e-2, 1e-4, 1e-6, 1e-8):
         balance = _balanced(in_basis(system, evened, multipliers), floor) @ evened
         scaled = in_basis(system, balance, multipliers)
-        # A little of the gain and of the decay rate is set aside, to make the inequality strict.
-        for room, extra in itertools.product((2e-3, 1e-4), 10.0 ** np.arange(-4, -12, -1)):
-            rate, gain = 1 - room * decay, 1 - room
+        # Some of the decay rate and of the gain is set aside, to make the inequality strict.
+        for slower, lower in ((0.2, 2e-3), (2e-3, 2e-3), (1e-4, 1e-4)):
+            rate, gain = 1 - slower * decay, 1 - lower
             A, B, D = scaled.A / rate, scaled.B / (rate * gain), scaled.D / gain
-            P = _riccati(A, B, scaled.C, D, extra * identity)
-            if P is not None and np.linalg.eigvalsh(P)[0] > 0:
+            solutions = (_riccati(A, B, scaled.C, D, identity / 10.0**k) for k in range(3, 12))
+            if (P := next((P for P in solutions if P is not None), None)) is not None:
                 basis = np.linalg.cholesky(P).T @ balance
                 if slack(system, basis, multipliers) > 0:
                     return basis
@@ -122,8 +121,11 @@ def _riccati(A: Array, B: Array, C: Array, D: Array, extra: Array) -> Array | No
             except np.linalg.LinAlgError:
                 return None
             A, G, P = A @ carried, G + A @ spread @ A.T, P + A.T @ P @ carried
-            if not np.isfinite(P).all():
+            # Below the gain's limit the cost only grows with the horizon.
+            if not (np.isfinite(P).all() and (P.diagonal() > 0).all()):
                 return None
             if np.abs(A).max() < 1e-12:
-                return (P + P.T) / 2
+                P = (P + P.T) / 2
+                values = np.linalg.eigvalsh(P)
+                return P if values[0] > 1e-14 * values[-1] else None
     return None

@@ -84,18 +84,20 @@ def _proved(design: "Design") -> list[str]:
             f"{_numbers(problem.disturbance.size(problem.plant.nd))}) and |sensor noise| ≤ "
             f"{_numbers(certificate.noise_bound)}."
         )
+    if problem.feedthrough:
+        claims.append("This takes y to be read before the new input acts, so that D acts on the previous one.")
     if problem.limited.any():
-        low, high = map(_numbers, problem.u_limits)
+        low, high = (_numbers(limit, 15) for limit in problem.u_limits)
         claims.append(f"{low} ≤ u ≤ {high} for every measurement.")
     return claims
 
 
 def _stability(certificate: Certificate, limited: bool) -> str:
     delay = certificate.delay_error
-    errors = [f"a gain error of up to ±{100 * certificate.model_error:g}%"] * bool(
+    errors = [f"a constant gain error of up to ±{100 * certificate.model_error:g}%"] * bool(
         certificate.model_error
     )
-    errors += [f"up to {delay} sample{'s' * (delay > 1)} of extra delay"] * bool(delay)
+    errors += [f"a constant extra delay of up to {delay} whole sample{'s' * (delay > 1)}"] * bool(delay)
     plants = f"under {' and '.join(errors)} at each input" if errors else "on the exact model only"
     if certificate.scope == "global":
         return f"All trajectories converge to each other{', saturated or not' * limited}, {plants}."

@@ -1,14 +1,16 @@
 """The search for the base controller: the best LQG that meets the margin by itself."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from ren.explicit import Array
 from youla.errors import PlantError
 from youla.model.problem import Problem
+from youla.proof.search import certify
 from youla.simulation.simulator import simulate
 from youla.synthesis.bound import TARGET, Added, Bound
 from youla.synthesis.draft import Draft
@@ -20,7 +22,7 @@ from youla.synthesis.wiring import wire
 Setting = tuple[int, float, float, float]
 # A base stays a little inside the bound, so that there is always a way back to it.
 ENOUGH = TARGET - 0.01
-_LOWEST, _HIGHEST = (-10.0, -12.0, -8.0), (8.0, 8.0, 0.0)
+_LOWEST, _HIGHEST = (-10.0, -12.0, -6.0), (8.0, 8.0, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +53,30 @@ def best_base(problem: Problem, d: Array, noise: Array) -> tuple[Base, float]:
     coarse = list(itertools.product(*axes))
     ceiling = min(problem.ceiling(trial(setting).costs) for setting in coarse)
 
-    def rank(setting: Setting) -> tuple[float, float]:
+    def rank(caution: float, setting: Setting) -> tuple[float, float]:
         found = trial(setting)
-        return max(found.gain, ENOUGH), np.minimum(found.costs, ceiling).mean()
+        # Each decade of higher gain must earn its keep. At the extreme it cancels the plant's
+        # zeros, and gives a loop that rings and that neither tuning nor a certificate can handle.
+        boldness = -(setting[1] + setting[2])
+        missed = found.gain * 1.005**boldness if found.gain > ENOUGH else 0.0
+        return missed, np.minimum(found.costs, ceiling).mean() * caution**boldness
 
-    best = min(coarse, key=rank)
+    for caution in (1.005, 1.3, 3.0, 30.0):
+        found = trial(_descend(coarse, partial(rank, caution)))
+        draft = found.base and base_draft(problem, found.base)
+        if draft and (found.gain > ENOUGH or certify(problem, draft.wired.law, draft.multipliers)):
+            break
+    if found.base is None:
+        raise PlantError(
+            "no observer and feedback could be computed: the plant is within round-off of being "
+            "unstabilisable or undetectable. Check for a nearly cancelled unstable pole"
+        )
+    return found.base, found.gain
+
+
+def _descend(starts: list[Setting], rank: Callable[[Setting], tuple[float, float]]) -> Setting:
+    """Search along a few directions from the best start, with ever shorter strides."""
+    best = min(starts, key=rank)
     moves = np.vstack([np.eye(3), [[1, -1, 0], [1, 0, 1], [0, 1, 1]]])
     for stride in (2.0, 1.0, 0.5):
         for _ in range(8):
@@ -63,15 +84,9 @@ def best_base(problem: Problem, d: Array, noise: Array) -> tuple[Base, float]:
             for move in np.vstack([moves, -moves]):
                 effort, doubt, haste = np.clip(best[1:] + stride * move, _LOWEST, _HIGHEST).tolist()
                 best = min(best, (best[0], effort, doubt, haste), key=rank)
-            if np.allclose(rank(best), rank(before), rtol=3e-3):
+            if np.allclose(rank(best), rank(before), rtol=3e-3, atol=0):
                 break
-    found = trial(best)
-    if found.base is None:
-        raise PlantError(
-            "no observer and feedback could be computed: the plant is within round-off of being "
-            "unstabilisable or undetectable. Check for a nearly cancelled unstable pole"
-        )
-    return found.base, found.gain
+    return best
 
 
 def base_draft(problem: Problem, base: Base, points: int = DENSE) -> Draft | None:

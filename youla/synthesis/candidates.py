@@ -16,11 +16,11 @@ from youla.synthesis.curriculum import Pool
 from youla.synthesis.draft import Draft
 from youla.synthesis.echo_state import echo_state
 from youla.synthesis.lqg import no_feedback
-from youla.synthesis.network import POLES, Network, Parameters
+from youla.synthesis.network import MODES, Network, Parameters
 from youla.synthesis.readout import Fitting
 from youla.synthesis.reservoirs import RandomReservoir, TunedReservoir
 from youla.synthesis.threads import one_thread
-from youla.synthesis.tuning import tune
+from youla.synthesis.tuning import inside, tune
 
 Progress = Callable[[str, float], None]
 BASE, LINEAR = "base controller", "linear Q"
@@ -51,17 +51,17 @@ def tuned(
         def stage(name: str, neurons: int, steps: int, after: Parameters | None) -> Parameters:
             network = Network(problem, base, neurons, d, noise)
             first, span = (0.05, 0.15) if after is None else (0.2, 0.55)
-            start = network.start(rng, after)
+            # Where no LQG meets the margin, a linear Q on the nearest one often does.
+            start = inside(network, network.start(rng, after))
+            if start is None:
+                raise unreachable(problem, d, noise)
             found = tune(
                 network, start, steps, pool, lambda done: progress(name, first + span * done)
             )
             drafts[name] = network.draft(found)
             return found
 
-        # Where no LQG meets the margin, a linear Q on the nearest one often does.
         linear = stage(LINEAR, 0, 120 if gain <= ENOUGH and not problem.constraints else 400, None)
-        if LINEAR not in _within_margin(drafts):
-            raise unreachable(problem, d, noise)
         if spec.neurons:
             stage("tuned REN", spec.neurons, 400, linear)
 
@@ -113,7 +113,7 @@ def require_room(problem: Problem, spec: TunedReservoir | RandomReservoir, count
     features += (
         spec.states
         if isinstance(spec, RandomReservoir)
-        else plant.nx + 2 * plant.nd + len(POLES) * plant.nu
+        else plant.nx + 2 * plant.nd + MODES * plant.nu
     )
     channels = plant.nz + 2 * plant.nu + plant.ny * bool(problem.own_cost or problem.constraints)
     size = 8.0 * samples * (features * (2 + plant.nu * channels) + 100 * channels)

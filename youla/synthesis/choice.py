@@ -36,8 +36,8 @@ def choose(
         del results[name]
     raise SolverError(
         "no certificate could be checked in double precision, so no controller is returned. This "
-        "happens when the loop has a mode that takes millions of samples to decay: remove such "
-        "modes from the plant, or sample more slowly"
+        "happens when the plant is within round-off of being unstabilisable or undetectable, or "
+        "has a mode that takes millions of samples to decay: remove it, or sample more slowly"
     )
 
 

@@ -23,8 +23,7 @@ from youla.synthesis.lqg import Base
 from youla.synthesis.response import DENSE, respond
 from youla.synthesis.wiring import Innovation, wire
 
-# The base's command passes through these poles in turn: two delays, then two slow modes.
-POLES = (0.0, 0.0, 0.5, 0.8)
+MODES = 4  # of memory, for each input
 
 
 class Parameters(NamedTuple):
@@ -45,10 +44,12 @@ class Weights(NamedTuple):
     K: Tensor
 
 
-def _reservoir(neurons: int, circuit: Circuit, innovation: Innovation) -> Array:
+def _reservoir(margin: Margin, neurons: int, circuit: Circuit, innovation: Innovation) -> Array:
     features = [innovation.copy, innovation.disturbance, innovation.residual]
     past = innovation.command
-    for pole in POLES:
+    # Two delays, then two slow modes. Where the margin binds, the best loop has the pole of 1/W.
+    first, second = margin.weight
+    for pole in (0.0, 0.0, 0.5, np.clip(-second / (first or 1.0), 0.8, 0.98)):
         state = circuit.states(len(past))
         circuit.update(state, pole * state + (1 - pole) * past)
         features.append(past := state)
@@ -64,8 +65,8 @@ class Network:
 
     def __init__(self, problem: Problem, base: Base, neurons: int, d: Array, noise: Array) -> None:
         self.problem, self._neurons, self._scenarios = problem, neurons, (d, noise)
-        room = neurons + len(POLES) * problem.plant.nu
-        self.wired = wired = wire(problem, base, partial(_reservoir, neurons), room)
+        room = neurons + MODES * problem.plant.nu
+        self.wired = wired = wire(problem, base, partial(_reservoir, problem.margin, neurons), room)
         memory, cells = np.split(wired.features, [len(wired.features) - neurons])
         response = respond(problem, base, wired, memory, DENSE)
         assert response is not None  # the base is stabilising
@@ -114,6 +115,12 @@ class Network:
         readout = np.insert(readout, [width] * count, 0, axis=1)
         balance = torch.zeros(1, count, dtype=torch.float64)
         return Parameters(torch.from_numpy(hidden), torch.from_numpy(readout), scaling, balance)
+
+    def open_loop_mask(self, parameters: Parameters) -> list[Array]:
+        """Mark the entries of θ and of the multipliers, leaving out the neurons' and K's."""
+        masks = [np.ones(value.shape) for value in parameters]
+        masks[0][:] = masks[1][:, len(self._whitening) + self._neurons :] = 0
+        return masks
 
     def weights(self, parameters: Parameters) -> Weights:
         width = len(self._whitening)

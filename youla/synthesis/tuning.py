@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy.optimize
 import torch
 from torch import Tensor
 
@@ -53,23 +54,43 @@ def tune(
             value.detach().numpy()[:] -= (
                 pace * rate * descent.direction(gradient * clipped / length)
             )
-    return _inside(network, parameters) or start
+    return inside(network, parameters) or start
 
 
-def _inside(network: Network, parameters: Parameters) -> Parameters | None:
-    """Move the parameters by as little as it takes to meet the bound at every frequency."""
-    for _ in range(60):
-        gains = _dense_gains(network, parameters)
+def inside(network: Network, parameters: Parameters) -> Parameters | None:
+    """Return nearby parameters that meet the bound, or None if none are found.
+
+    Only θ and the multipliers move. The bound is convex in θ, and stability does not depend on it.
+    """
+    ends = np.cumsum([value.numel() for value in parameters])[:-1]
+    start = np.concatenate([value.detach().numpy().ravel() for value in parameters])
+    moves = np.concatenate([mask.ravel() for mask in network.open_loop_mask(parameters)])
+
+    def unflattened(point: Array) -> Parameters:
+        parts = zip(np.split(point, ends), parameters, strict=True)
+        return Parameters(*(torch.from_numpy(part).reshape(like.shape) for part, like in parts))
+
+    def met(point: Array) -> bool:
+        return bool(_dense_gains(network, unflattened(point)).max() <= ACCEPTED)
+
+    def soft_peak(point: Array, sharpness: float) -> tuple[float, Array]:
+        free = _free(unflattened(point))
+        gains = network.gains(network.bound, free)
         if gains.max() <= ACCEPTED:
-            return Parameters(*(value.detach() for value in parameters))
-        above = network.bound.at(np.flatnonzero(gains > TARGET))
-        excess = (network.gains(above, parameters) - TARGET).norm()
-        gradients, length = _gradients(excess, parameters)
-        if not 0 < length < np.inf:
-            break
-        # Newton's step to where the excess would vanish.
-        for value, gradient in zip(parameters, gradients, strict=True):
-            value.detach().numpy()[:] -= min(excess.item() / length, 0.05) * gradient / length
+            raise StopIteration(point.copy())
+        peak = torch.logsumexp(sharpness * gains.log(), 0) / sharpness
+        return peak.item(), moves * np.concatenate([g.ravel() for g in _gradients(peak, free)[0]])
+
+    point = start
+    try:
+        for sharpness in (300, 30, 300):
+            limits = {"maxfun": 80, "maxcor": 30}
+            point = scipy.optimize.minimize(soft_peak, point, (sharpness,), "L-BFGS-B", True, options=limits).x
+    except StopIteration as found:
+        shares = np.concatenate([[0], np.geomspace(1e-3, 1, 13)])
+        return unflattened(next(filter(met, (start + s * (found.value - start) for s in shares)), found.value))
+    except torch.linalg.LinAlgError:
+        pass
     return None
 
 

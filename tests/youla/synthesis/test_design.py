@@ -65,7 +65,7 @@ def test_a_seed_gives_one_controller(echo):
 def test_the_summary_keeps_proof_and_test_apart(echo):
     proved, tested = str(echo).split("Tested in simulation")
     assert "±10%" in proved
-    assert "1 sample of extra delay" in proved
+    assert "delay of up to 1 whole sample" in proved
     for case in ("unseen", "×0.1", "×1.5", "sines", "gain -10%, delay 1", "Offset"):
         assert case in tested
 
@@ -98,6 +98,7 @@ PLANTS = {
     "one-sided": (1 / (s + 1), (0, None), "global"),
     "feedthrough": ((s + 4) / (s + 1), (-0.5, 0.5), "global"),
     "dead time": (0.1 / (q - 0.9) / q**8, (-0.5, 0.5), "global"),
+    "slow and of high order": (3e-3 / (s + 0.1) / (s + 0.2) / (s + 0.3) / (s + 0.5), (-1, 1), "global"),
     "no steady gain": (s / (s**2 + 0.2 * s + 1), (-0.5, 0.5), "global"),
 }
 
