@@ -11,7 +11,7 @@ from youla.baselines.mpc import Mpc, MpcController
 from youla.baselines.mpc_tuning import shortest_horizon
 from youla.model.margin import Corner
 from youla.simulation.simulator import simulate
-from youla.synthesis.lqg import quadratic_weights, disturbance_models
+from youla.synthesis.lqg import disturbance_models, quadratic_weights
 
 KNOBS = np.array([-8.0, -6.0, 0.0])
 COSTS = {
@@ -116,7 +116,7 @@ def test_without_limits_it_is_lqg(coupled):
 
 def test_a_long_horizon_is_sound_for_an_unstable_plant(coupled):
     # 1.4⁸⁰ is 5e11, so open-loop predictions would leave the Hessian without a correct digit.
-    problem = coupled(1.4, cost=COSTS["l2"], disturbance=youla.steps(0.25, hold=30))
+    problem = coupled(1.4, cost=COSTS["l2"], disturbance=youla.steps(0.3, hold=30))
     runs = []
     for horizon in (20, 80):
         law, _, d, noise = build(problem, horizon)
