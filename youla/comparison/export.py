@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from youla.comparison.entry import OURS, Entry
 from youla.comparison.estimates import Estimate
 from youla.comparison.trade import Trade
-from youla.report.summary import _plain
+from youla.report.summary import plain
 
 if TYPE_CHECKING:
     from youla.comparison.result import Comparison
@@ -26,8 +26,8 @@ def data(comparison: "Comparison", trades: list[Trade]) -> dict[str, Any]:
         "nonlinear": design.problem.nonlinear is not None,
         "entries": {name: _entry(comparison, entry) for name, entry in comparison.entries.items()},
         "proved": {OURS: design.summary()["proved"]},
-        "ceilings": {case: _plain(value) for case, value in comparison.exam.ceilings.items()},
-        "foresight": {"plant": "linear", "costs": _plain(comparison.foresight)},
+        "ceilings": {case: plain(value) for case, value in comparison.exam.ceilings.items()},
+        "foresight": {"plant": "linear", "costs": plain(comparison.foresight)},
         "trades": [
             asdict(t.margin) | _estimate("cost", t.cost) | {"scope": t.scope, "refusal": t.refusal}
             for t in trades
@@ -47,7 +47,7 @@ def spreadsheet(comparison: "Comparison") -> str:
             )
             continue
         found = _entry(comparison, entry)
-        overall = [_plain(entry.validation.offset.max()), entry.past_limits]
+        overall = [plain(entry.validation.offset.max()), entry.past_limits]
         overall += [found["step_seconds"][kind] for kind in _TIMES]
         for case, figures in found["cases"].items():
             own = [*(figures[key] for key in _OF_A_CASE), max(figures["broken"], default=None)]
@@ -69,7 +69,7 @@ def _entry(comparison: "Comparison", entry: Entry) -> dict[str, Any]:
             **_estimate("cost", comparison.cost(entry.name, case)),
             **_estimate("ratio_to_mpc", comparison.ratio(entry.name, case)),
             **{
-                key: _plain(getattr(outcome, key))
+                key: plain(getattr(outcome, key))
                 for key in ("lost", "saturated", "broken", "excess")
             },
         }
@@ -79,14 +79,14 @@ def _entry(comparison: "Comparison", entry: Entry) -> dict[str, Any]:
         "holds_plant": True,
         "settings": entry.settings,
         "cases": cases,
-        "offset": _plain(entry.validation.offset),
+        "offset": plain(entry.validation.offset),
         "past_limits": entry.past_limits,
-        "past_limits_by": _plain(entry.past_limits_by),
+        "past_limits_by": plain(entry.past_limits_by),
         "fault": entry.fault,
-        "step_seconds": {kind: _plain(value) for kind, value in asdict(entry.step_time).items()},
+        "step_seconds": {kind: plain(value) for kind, value in asdict(entry.step_time).items()},
         **_estimate("unavoidable", comparison.unavoidable(entry.name)),
     }
 
 
 def _estimate(key: str, estimate: Estimate) -> dict[str, float | None]:
-    return {key: _plain(estimate.value), f"{key}_error": _plain(estimate.error)}
+    return {key: plain(estimate.value), f"{key}_error": plain(estimate.error)}

@@ -1,7 +1,7 @@
 """`youla.compare`: tune the baselines, give every entry the same exam, and time its step."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +74,7 @@ def compare(
         results: dict[str, Validation] = {}
         for k, one in enumerate(sorted(able, key=lambda one: one is not first)):
             report(f"testing {one.name}", 0.75 + 0.15 * k / len(able))
-            results[one.name] = exam.sit(cast(Any, one.law), NO_READOUT)
+            results[one.name] = exam.sit(one.law, NO_READOUT)
         report("timing", 0.9)
         d, noise = _most_survived(exam, list(results.values()))
         loops = {

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from youla.baselines.mpc_tuning import MPC
 from youla.comparison.entry import OURS, Entry
-from youla.report.summary import _bullets
+from youla.report.summary import bullets
 from youla.simulation.validation import HELD_SHARE, UNSEEN
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def text(comparison: "Comparison") -> str:
             f"Cost{' ÷ MPC' * _has_mpc(comparison)} in each case (lost runs in brackets)",
             *_aligned(across_cases(comparison)),
             "",
-            *_bullets(notes(comparison)),
+            *bullets(notes(comparison)),
         ]
     )
 

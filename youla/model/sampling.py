@@ -41,7 +41,7 @@ def sample(system: Any, dt: Any, operating_point: Any) -> Sampled:
         dt = _agreed(system.dt, dt)
         x, u = per_channel(point.get("x", 0), 4, "x"), per_channel(point.get("u", 0), 1, "u")
         names = {"inputs": ["drive"], "measured": ["position", "angle"]}
-        return _linearised(system.advance, system.output, x, u, dt, dt, names, scenarios=128)
+        return _linearised(system.advance, system.output, x, u, dt, dt, names, scenarios=256)
 
     import control  # slow to import, and not needed for the other kinds of plant
 

@@ -24,12 +24,12 @@ def text(design: "Design") -> str:
         "",
         f"Proved{' for the linearised plant' * design.certificate.linearised} "
         f"(scope: {design.certificate.scope})",
-        *_bullets(_proved(design)),
+        *bullets(_proved(design)),
         "",
         f"Tested in simulation{' of the nonlinear plant' * design.certificate.linearised} "
         f"(cost: {'your own' if problem.own_cost else problem.norms}; ± is a 95% interval)",
         *_table(design),
-        *_bullets(_tested(design)),
+        *bullets(_tested(design)),
     ]
     return "\n".join(lines)
 
@@ -42,35 +42,35 @@ def data(design: "Design") -> dict[str, Any]:
         "states": certificate.law.nx,
         "dt": design.controller.dt,
         "seconds": design.seconds,
-        "cost": _plain(design.validation.cost),
+        "cost": plain(design.validation.cost),
         "proved": {
             "scope": certificate.scope,
             "model_error": certificate.model_error,
             "delay_error": certificate.delay_error,
             "linearised": certificate.linearised,
-            "disturbance_bound": _plain(certificate.disturbance_bound),
-            "disturbance_requested": _plain(problem.disturbance.size(problem.plant.nd)),
-            "noise_bound": _plain(certificate.noise_bound),
+            "disturbance_bound": plain(certificate.disturbance_bound),
+            "disturbance_requested": plain(problem.disturbance.size(problem.plant.nd)),
+            "noise_bound": plain(certificate.noise_bound),
         },
         "tested": {
             "cases": {name: _outcome(case) for name, case in design.validation.cases.items()},
-            "offset": _plain(design.validation.offset),
+            "offset": plain(design.validation.offset),
         },
-        "candidates": {name: _plain(result.cost) for name, result in design.candidates.items()},
+        "candidates": {name: plain(result.cost) for name, result in design.candidates.items()},
     }
 
 
 def _outcome(outcome: Outcome) -> dict[str, Any]:
     fields = ("cost", "error", "lost", "saturated", "broken", "excess")
     return {"scenarios": len(outcome.costs)} | {
-        name: _plain(getattr(outcome, name)) for name in fields
+        name: plain(getattr(outcome, name)) for name in fields
     }
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """JSON has no infinity."""
     if np.ndim(value):
-        return [_plain(entry) for entry in value]
+        return [plain(entry) for entry in value]
     return np.asarray(value).item() if value is not None and np.isfinite(value) else None
 
 
@@ -85,7 +85,9 @@ def _proved(design: "Design") -> list[str]:
             f"{_numbers(certificate.noise_bound)}."
         )
     if problem.feedthrough:
-        claims.append("This takes y to be read before the new input acts, so that D acts on the previous one.")
+        claims.append(
+            "This takes y to be read before the new input acts, so that D acts on the previous one."
+        )
     if problem.limited.any():
         low, high = (_numbers(limit, 15) for limit in problem.u_limits)
         claims.append(f"{low} ≤ u ≤ {high} for every measurement.")
@@ -97,7 +99,9 @@ def _stability(certificate: Certificate, limited: bool) -> str:
     errors = [f"a constant gain error of up to ±{100 * certificate.model_error:g}%"] * bool(
         certificate.model_error
     )
-    errors += [f"a constant extra delay of up to {delay} whole sample{'s' * (delay > 1)}"] * bool(delay)
+    errors += [f"a constant extra delay of up to {delay} whole sample{'s' * (delay > 1)}"] * bool(
+        delay
+    )
     plants = f"under {' and '.join(errors)} at each input" if errors else "on the exact model only"
     if certificate.scope == "global":
         return f"All trajectories converge to each other{', saturated or not' * limited}, {plants}."
@@ -153,7 +157,7 @@ def _tested(design: "Design") -> list[str]:
     return notes
 
 
-def _bullets(sentences: list[str]) -> list[str]:
+def bullets(sentences: list[str]) -> list[str]:
     return [
         textwrap.fill(s, 96, initial_indent="  - ", subsequent_indent="    ") for s in sentences
     ]

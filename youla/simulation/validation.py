@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ren.explicit import Array, Explicit
+from ren.explicit import Array
 from youla.laws.loop import EXACT
 from youla.model import disturbances
 from youla.model.margin import Corner
 from youla.model.problem import Problem
-from youla.simulation.simulator import simulate
+from youla.simulation.simulator import Law, simulate
 
 UNSEEN = "unseen"
 HELD_SHARE = 0.4  # of the disturbance's amplitude
@@ -83,22 +83,23 @@ class Exam:
         self.cases |= {str(c): Case(d, noise, c, 0.3 / len(corners)) for c in corners}
         self.ceilings: dict[str, float] = {}
 
-    def sit(self, law: Explicit, theta: Array) -> Validation:
+    def sit(self, law: Law, theta: Array) -> Validation:
         """Run `law`, whose whitened readout is `theta`, on the real plant."""
         outcomes = {name: self._outcome(name, law, theta) for name in self.cases}
         return Validation(outcomes, self._offset(law))
 
     def score(self, validation: Validation, reference: Validation) -> float:
-        """Return the weighted sum of the cases' costs, each relative to the reference's.
+        """Return a weighted sum over the cases of about the logarithm of cost over the reference's.
 
-        Breaking a constraint in every unseen scenario counts as much as doubling the cost.
+        Breaking a constraint in every unseen scenario counts as much as e times the cost.
         """
-        return float(validation.cases[UNSEEN].broken.sum()) + sum(
-            case.weight * validation.cases[name].cost / (abs(reference.cases[name].cost) or 1.0)
-            for name, case in self.cases.items()
-        )
+        total = validation.cases[UNSEEN].broken.sum()
+        for name, case in self.cases.items():
+            ratio = validation.cases[name].cost / (abs(reference.cases[name].cost) or 1.0)
+            total += case.weight * np.arcsinh(1e3 * ratio)  # a user's cost may be negative
+        return float(total)
 
-    def _outcome(self, name: str, law: Explicit, theta: Array) -> Outcome:
+    def _outcome(self, name: str, law: Law, theta: Array) -> Outcome:
         problem, case = self.problem, self.cases[name]
         run = simulate(problem.nonlinear or problem.plant, law, case.d, case.noise, case.corner)
         costs = problem.cost(run.z, run.u, run.y, theta)
@@ -117,7 +118,7 @@ class Exam:
             excess=excess.max(axis=1, initial=0.0),
         )
 
-    def _offset(self, law: Explicit) -> Array:
+    def _offset(self, law: Law) -> Array:
         problem, plant = self.problem, self.problem.plant
         length = problem.horizon * (3 if problem.nonlinear else 10)
         level = HELD_SHARE * problem.disturbance.size(plant.nd)[:, None] * [1, -1]

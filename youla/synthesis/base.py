@@ -107,4 +107,7 @@ def _judge(problem: Problem, base: Base, d: Array, noise: Array) -> Trial:
     if (gain := draft.gain) > ENOUGH:
         return Trial(base, gain)
     run = simulate(problem.model, draft.wired.law, d, noise)
-    return Trial(base, gain, problem.norms_cost(run.z, run.u))
+    # Cancelling the zero that sampling puts near −1 gains a little, and makes the input ring.
+    poles = np.linalg.eigvals(problem.model.A - problem.model.B2 @ base.K)
+    ringing = 1 / (1 - np.abs(poles[poles.real < 0]).max(initial=0.75))
+    return Trial(base, gain, problem.norms_cost(run.z, run.u) * (1 + 0.05 * (ringing - 4)))

@@ -145,6 +145,25 @@ def mean_power(signals: Tensor) -> Tensor:
     return torch.einsum("fim,fjm->ij", signals, signals.conj()).real / len(signals)
 
 
+def peak_power(signals: Tensor) -> Tensor:
+    """Return `mean_power` with the frequencies weighted so that no narrow resonance is missed.
+
+    Each pass raises the weight of those that stand out from the rest, as for a John ellipsoid.
+    """
+    weights = torch.ones(len(signals), 1, 1, dtype=torch.float64)
+    for _ in range(4):
+        power = mean_power(signals * weights.sqrt())
+        size = power.diagonal().sqrt().clamp_min(1e-150)
+        inverse = torch.linalg.pinv(power / size / size[:, None], rtol=1e-9, hermitian=True)
+        scaled = signals / size[:, None]
+        leverage = (scaled.conj() * (inverse.to(scaled.dtype) @ scaled)).real.sum(
+            (1, 2), keepdim=True
+        )
+        weights = weights * leverage.clamp_min(0) + 1e-12
+        weights = weights / weights.mean()
+    return mean_power(signals * weights.sqrt())
+
+
 def peaks(gains: Array, above: float) -> Array:
     """Return the places of the local maxima that are above a level."""
     around = np.pad(gains, 1)

@@ -67,6 +67,7 @@ class Lesson:
         self._amplitude = amplitudes[self._family].astype(np.float32)
         self._held = held[self._family] & problem.disturbance.holds
         self._lost: deque[Array] = deque(maxlen=0 if model.stable else 24)
+        self._most_counted = 100 if model.stable else 5
         self.level = np.full(len(families), np.inf)
 
         confine = None if model.stable else _far(network, self._batch())
@@ -96,7 +97,7 @@ class Lesson:
                 slopes[:, :, asked] += self._pool.loss.penalty(outputs[:, :, asked])
         fresh = range(_REPLAYED, self._counts[0])
         self._lost.extend(batch[:, :, k] for k in fresh if costs[k] > 20 * unit[0])
-        counted = np.minimum(costs, 5 * self.level[self._family])
+        counted = np.minimum(costs, self._most_counted * self.level[self._family])
         self.level += 0.05 * (np.bincount(self._family, counted) / self._counts - self.level)
         return self._program.gradients(tape, slopes, np.zeros_like(x), inputs=False, apart=True)[0]
 

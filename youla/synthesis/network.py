@@ -17,7 +17,7 @@ from ren.explicit import Array
 from youla.laws.circuit import Circuit
 from youla.model.margin import Margin
 from youla.model.problem import Problem
-from youla.synthesis.bound import Bound, layer, mean_power
+from youla.synthesis.bound import TARGET, Bound, layer, peak_power
 from youla.synthesis.draft import ROBUSTNESS, Draft, second_moments, whiten
 from youla.synthesis.lqg import Base
 from youla.synthesis.response import DENSE, respond
@@ -75,17 +75,24 @@ class Network:
         command = -np.hstack([base.K, base.Kd, np.zeros((len(base.K), len(memory) - len(base.L)))])
         size = _input_size(problem, np.sqrt(np.diag(command @ covariance @ command.T)))
         self.bound = Bound(problem, response, size, problem.margin)
-        self._power = mean_power(self.bound.signals)
+        self._power = peak_power(self.bound.signals)
         plain = Bound(problem, response, problem.scales.u, problem.margin)
         self._scaling = plain.base_scaling() + torch.from_numpy(np.log(size / plain.size))
 
         # A unit step of a parameter changes the input by its size, or the bound by a few units.
         usual = Bound(problem, response, size, Margin(0.1, 1))
-        covariance += ROBUSTNESS * mean_power(usual.signals).numpy()
+        covariance += ROBUSTNESS * peak_power(usual.signals).numpy()
         self._whitening = torch.from_numpy(whiten(covariance))
-        self._gap_whitening = torch.from_numpy(whiten(mean_power(usual.gap).numpy()))
+        self._gap_whitening = torch.from_numpy(whiten(peak_power(usual.gap).numpy()))
+        # All neurons move at once, so where each weighs heavily on the bound they must move slowly.
+        heard = (self._whitening @ self._power @ self._whitening.T).diagonal().mean().sqrt()
+        self._cell_unit = 1 / max(1.0, neurons * float(heard) / 6)
         self._size = torch.from_numpy(size[:, None])
         self._K = torch.from_numpy(wired.K) / self._size
+        self._A = torch.tensor(problem.model.A)
+        self._B = torch.from_numpy(problem.model.B2 * size * np.where(self.bound.limited, 0.5, 1))
+        radius = torch.linalg.eigvals(self._A - self._B @ self._K).abs().max()
+        self._least_decay = min((1 - float(radius)) / 2, 2 / problem.horizon)
         self._command = command / size[:, None] @ covariance @ self._whitening.numpy().T
 
         one = wired.law.nx + wired.law.nu
@@ -97,7 +104,9 @@ class Network:
         self.entries = tuple(np.concatenate([block[k].ravel() for block in blocks]) for k in (0, 1))
         spread = np.sqrt(np.diag(covariance))
         unit = 1 / np.where(spread > 0, spread, np.inf)
-        read = np.concatenate([unit, np.ones(neurons), np.zeros(len(wired.gap) + 1)])
+        read = np.concatenate(
+            [unit, np.full(neurons, self._cell_unit), np.zeros(len(wired.gap) + 1)]
+        )
         self.units = np.concatenate([np.tile([*unit, 1], neurons), np.outer(size, read).ravel()])
 
     def start(self, rng: Generator, linear: Parameters | None = None) -> Parameters:
@@ -127,7 +136,7 @@ class Network:
         hidden, bias = parameters.hidden.split([width, 1], dim=1)
         parts = [width, self._neurons, len(self._gap_whitening)]
         linear, cells, gap = parameters.readout.split(parts, dim=1)
-        theta = torch.cat([linear @ self._whitening, cells], dim=1)
+        theta = torch.cat([linear @ self._whitening, self._cell_unit * cells], dim=1)
         return Weights(hidden @ self._whitening, bias, theta, self._K + gap @ self._gap_whitening)
 
     def values(self, weights: Weights) -> Tensor:
@@ -143,7 +152,15 @@ class Network:
         added = layer(
             bound.signals, hidden, self._power, parameters.scaling, parameters.balance, theta
         )
-        return bound.gains(added, K, parameters.scaling)
+        gains = bound.gains(added, K, parameters.scaling)
+        # A slow pole can cross the unit circle without the gain showing it, so it is counted at the
+        # first frequency, as a gain that reaches the target when the pole is as slow as allowed.
+        closed = self._A - self._B @ K
+        if np.abs(np.linalg.eigvals(closed.detach().numpy())).max() > 1 - 1.5 * self._least_decay:
+            decay = 1 - torch.linalg.eigvals(closed).abs().max()
+            slow = TARGET + 0.3 * (1 - decay / self._least_decay)
+            gains = torch.cat([torch.maximum(gains[:1], slow), gains[1:]])
+        return gains
 
     def draft(self, parameters: Parameters) -> Draft:
         """Return the law itself, with each neuron shifted to rest at exactly zero."""

@@ -14,21 +14,28 @@ from youla.synthesis.network import Network, Parameters
 from youla.synthesis.optimiser import Descent
 
 _RATES = (0.03, 0.015, 0.02, 0.03)  # in the order of `Parameters`
+_OVERTIME = 150
 _STIFFNESS = 3.0  # the force on the bound, per unit of its logarithm above the target
 
 
 def tune(
     network: Network, start: Parameters, steps: int, pool: Pool, progress: Callable[[float], None]
 ) -> Parameters:
-    """Return tuned parameters that meet the bound, or else `start`."""
+    """Return tuned parameters that meet the bound, as `start` does."""
     curriculum = Curriculum(network, pool)
-    parameters = _free(start)
+    parameters, fallback = _free(start), start
     descents = [Descent(tuple(value.shape), rotate=k < 2) for k, value in enumerate(start)]
-    prices, usual = np.zeros(len(network.bound.frequencies)), 0.0
-    for step in range(steps):
-        if step % 25 == 0:
-            progress(step / steps)
-            watched = _watched(_dense_gains(network, parameters), prices)
+    prices, usual, trust = np.zeros(len(network.bound.frequencies)), 0.0, 0.2
+    # The last steps are short, and go on until the bound is met at every frequency.
+    for step in range(steps + _OVERTIME):
+        if step % (20 if step < steps else 4) == 0:
+            progress(min(step / steps, 1))
+            gains = _dense_gains(network, parameters)
+            if gains.max() <= ACCEPTED:
+                fallback = Parameters(*(value.detach().clone() for value in parameters))
+                if step >= steps:
+                    return fallback
+            watched = _watched(gains, prices)
             bound = network.bound.at(watched)
         weights = network.weights(parameters)
         values = network.values(weights)
@@ -36,25 +43,28 @@ def tune(
 
         # An augmented Lagrangian, with a price for each frequency.
         excess = (network.gains(bound, parameters, weights) / TARGET).log()
-        push = _STIFFNESS * excess.detach().numpy()
+        over = excess.detach().numpy()
+        push = _STIFFNESS * 1.04 ** max(0, step - steps) * over
         force = np.maximum(0, prices[watched] + push)
-        prices[watched] = np.maximum(0, prices[watched] + 0.05 * push)
+        prices[watched] = np.maximum(0, prices[watched] + 0.05 * np.minimum(push, 0.3))
         if force.any():
             loss = loss + excess @ torch.from_numpy(force)
 
         gradients, length = _gradients(loss, parameters)
         if not 0 < length < np.inf:
             continue
-        clipped = min(length, 3 * usual or length)
+        clipped = min(length, 8 * usual or length)
         usual += (0.05 if usual else 1) * (clipped - usual)
-        pace = min((step + 1) / 15, 1, 1.3 * (1 - step / steps))
+        # Steps that throw the bound far past its target are too long for this loop.
+        trust = np.clip(trust * (0.9 if over.max() > 0.15 else 1.05), 0.05, 1)
+        pace = trust * np.clip(1.3 * (1 - step / steps), 0.01, 1)
         for value, gradient, descent, rate in zip(
             parameters, gradients, descents, _RATES, strict=True
         ):
             value.detach().numpy()[:] -= (
                 pace * rate * descent.direction(gradient * clipped / length)
             )
-    return inside(network, parameters) or start
+    return inside(network, parameters) or fallback
 
 
 def inside(network: Network, parameters: Parameters) -> Parameters | None:
@@ -85,10 +95,14 @@ def inside(network: Network, parameters: Parameters) -> Parameters | None:
     try:
         for sharpness in (300, 30, 300):
             limits = {"maxfun": 80, "maxcor": 30}
-            point = scipy.optimize.minimize(soft_peak, point, (sharpness,), "L-BFGS-B", True, options=limits).x
+            point = scipy.optimize.minimize(
+                soft_peak, point, (sharpness,), "L-BFGS-B", True, options=limits
+            ).x
     except StopIteration as found:
         shares = np.concatenate([[0], np.geomspace(1e-3, 1, 13)])
-        return unflattened(next(filter(met, (start + s * (found.value - start) for s in shares)), found.value))
+        return unflattened(
+            next(filter(met, (start + s * (found.value - start) for s in shares)), found.value)
+        )
     except torch.linalg.LinAlgError:
         pass
     return None

@@ -98,7 +98,11 @@ PLANTS = {
     "one-sided": (1 / (s + 1), (0, None), "global"),
     "feedthrough": ((s + 4) / (s + 1), (-0.5, 0.5), "global"),
     "dead time": (0.1 / (q - 0.9) / q**8, (-0.5, 0.5), "global"),
-    "slow and of high order": (3e-3 / (s + 0.1) / (s + 0.2) / (s + 0.3) / (s + 0.5), (-1, 1), "global"),
+    "slow and of high order": (
+        3e-3 / (s + 0.1) / (s + 0.2) / (s + 0.3) / (s + 0.5),
+        (-1, 1),
+        "global",
+    ),
     "no steady gain": (s / (s**2 + 0.2 * s + 1), (-0.5, 0.5), "global"),
 }
 
