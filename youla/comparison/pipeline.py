@@ -74,6 +74,7 @@ def compare(
         results: dict[str, Validation] = {}
         for k, one in enumerate(sorted(able, key=lambda one: one is not first)):
             report(f"testing {one.name}", 0.75 + 0.15 * k / len(able))
+            assert one.law is not None
             results[one.name] = exam.sit(one.law, NO_READOUT)
         report("timing", 0.9)
         d, noise = _most_survived(exam, list(results.values()))

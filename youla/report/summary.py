@@ -85,9 +85,7 @@ def _proved(design: "Design") -> list[str]:
             f"{_numbers(certificate.noise_bound)}."
         )
     if problem.feedthrough:
-        claims.append(
-            "This takes y to be read before the new input acts, so that D acts on the previous one."
-        )
+        claims.append("This takes y to be read before the new input acts through the plant's D.")
     if problem.limited.any():
         low, high = (_numbers(limit, 15) for limit in problem.u_limits)
         claims.append(f"{low} ≤ u ≤ {high} for every measurement.")
@@ -95,13 +93,11 @@ def _proved(design: "Design") -> list[str]:
 
 
 def _stability(certificate: Certificate, limited: bool) -> str:
-    delay = certificate.delay_error
-    errors = [f"a constant gain error of up to ±{100 * certificate.model_error:g}%"] * bool(
-        certificate.model_error
-    )
-    errors += [f"a constant extra delay of up to {delay} whole sample{'s' * (delay > 1)}"] * bool(
-        delay
-    )
+    gain, delay, errors = certificate.model_error, certificate.delay_error, []
+    if gain:
+        errors.append(f"a constant gain error of up to ±{100 * gain:g}%")
+    if delay:
+        errors.append(f"a constant extra delay of up to {delay} whole sample{'s' * (delay > 1)}")
     plants = f"under {' and '.join(errors)} at each input" if errors else "on the exact model only"
     if certificate.scope == "global":
         return f"All trajectories converge to each other{', saturated or not' * limited}, {plants}."

@@ -15,16 +15,18 @@ from youla.synthesis.bound import ACCEPTED
 from youla.synthesis.curriculum import Pool
 from youla.synthesis.draft import Draft
 from youla.synthesis.echo_state import echo_state
+from youla.synthesis.feasibility import inside
 from youla.synthesis.lqg import no_feedback
 from youla.synthesis.network import MODES, Network, Parameters
 from youla.synthesis.readout import Fitting
 from youla.synthesis.reservoirs import RandomReservoir, TunedReservoir
 from youla.synthesis.threads import one_thread
-from youla.synthesis.tuning import inside, tune
+from youla.synthesis.tuning import tune
 
 Progress = Callable[[str, float], None]
 BASE, LINEAR = "base controller", "linear Q"
 _BASE_SCENARIOS = 64
+_WORTH_POLISHING = 400  # weights; a larger readout takes long to solve, and only fits its samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +72,10 @@ def tuned(
     fitting = Fitting(problem, best, *problem.scenarios(rng, count))
     if fitting.broken(best) or not pool.loss.exact:
         best = fitting.improve(best, rounds=12, damping=1.0, hold=False)
-    drafts[f"{name} + convex readout"] = fitting.improve(best, rounds=1, damping=10.0)
+    if best.wired.theta.size <= _WORTH_POLISHING:
+        best = fitting.improve(best, rounds=1, damping=10.0)
+    if fitting.solves:
+        drafts[f"{name} + convex readout"] = best
     return Candidates(_within_margin(drafts), fitting)
 
 

@@ -44,6 +44,17 @@ class Weights(NamedTuple):
     K: Tensor
 
 
+def trainable(parameters: Parameters) -> Parameters:
+    return Parameters(*(value.clone().requires_grad_() for value in parameters))
+
+
+def slopes(loss: Tensor, parameters: Parameters) -> tuple[list[Array], float]:
+    """Return the gradient of `loss` by each parameter, and its whole length."""
+    found = torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
+    gradients = [gradient.numpy() for gradient in found]
+    return gradients, float(np.sqrt(sum(np.vdot(gradient, gradient) for gradient in gradients)))
+
+
 def _reservoir(margin: Margin, neurons: int, circuit: Circuit, innovation: Innovation) -> Array:
     features = [innovation.copy, innovation.disturbance, innovation.residual]
     past = innovation.command
@@ -162,6 +173,10 @@ class Network:
             gains = torch.cat([torch.maximum(gains[:1], slow), gains[1:]])
         return gains
 
+    def dense_gains(self, parameters: Parameters) -> Array:
+        with torch.no_grad():
+            return self.gains(self.bound, parameters).numpy()
+
     def draft(self, parameters: Parameters) -> Draft:
         """Return the law itself, with each neuron shifted to rest at exactly zero."""
         law, tuned = self.wired.law, self.weights(parameters)
@@ -175,8 +190,8 @@ class Network:
 
         features = wired.record(self.problem.model, wired.features, *self._scenarios)
         # A neuron adds half its input's gain to the loop's, and as much again as uncertainty.
-        slopes = torch.cat([torch.eye(len(self._power), dtype=torch.float64), tuned.hidden / 2])
-        power = (slopes @ self._power @ slopes.T).numpy()
+        centre = torch.cat([torch.eye(len(self._power), dtype=torch.float64), tuned.hidden / 2])
+        power = (centre @ self._power @ centre.T).numpy()
         doubt = self._neurons * np.diag(power) * (np.arange(len(power)) >= len(self._power))
         metric = second_moments(features) + ROBUSTNESS * (power + np.diag(doubt))
         fixed = (

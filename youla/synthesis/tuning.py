@@ -3,18 +3,17 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.optimize
 import torch
-from torch import Tensor
 
 from ren.explicit import Array
 from youla.synthesis.bound import ACCEPTED, TARGET, peaks
 from youla.synthesis.curriculum import Curriculum, Pool
-from youla.synthesis.network import Network, Parameters
+from youla.synthesis.feasibility import inside
+from youla.synthesis.network import Network, Parameters, slopes, trainable
 from youla.synthesis.optimiser import Descent
 
 _RATES = (0.03, 0.015, 0.02, 0.03)  # in the order of `Parameters`
-_OVERTIME = 150
+_OVERTIME = 150  # steps
 _STIFFNESS = 3.0  # the force on the bound, per unit of its logarithm above the target
 
 
@@ -23,14 +22,14 @@ def tune(
 ) -> Parameters:
     """Return tuned parameters that meet the bound, as `start` does."""
     curriculum = Curriculum(network, pool)
-    parameters, fallback = _free(start), start
+    parameters, fallback = trainable(start), start
     descents = [Descent(tuple(value.shape), rotate=k < 2) for k, value in enumerate(start)]
     prices, usual, trust = np.zeros(len(network.bound.frequencies)), 0.0, 0.2
     # The last steps are short, and go on until the bound is met at every frequency.
     for step in range(steps + _OVERTIME):
         if step % (20 if step < steps else 4) == 0:
             progress(min(step / steps, 1))
-            gains = _dense_gains(network, parameters)
+            gains = network.dense_gains(parameters)
             if gains.max() <= ACCEPTED:
                 fallback = Parameters(*(value.detach().clone() for value in parameters))
                 if step >= steps:
@@ -50,7 +49,7 @@ def tune(
         if force.any():
             loss = loss + excess @ torch.from_numpy(force)
 
-        gradients, length = _gradients(loss, parameters)
+        gradients, length = slopes(loss, parameters)
         if not 0 < length < np.inf:
             continue
         clipped = min(length, 8 * usual or length)
@@ -65,62 +64,6 @@ def tune(
                 pace * rate * descent.direction(gradient * clipped / length)
             )
     return inside(network, parameters) or fallback
-
-
-def inside(network: Network, parameters: Parameters) -> Parameters | None:
-    """Return nearby parameters that meet the bound, or None if none are found.
-
-    Only θ and the multipliers move. The bound is convex in θ, and stability does not depend on it.
-    """
-    ends = np.cumsum([value.numel() for value in parameters])[:-1]
-    start = np.concatenate([value.detach().numpy().ravel() for value in parameters])
-    moves = np.concatenate([mask.ravel() for mask in network.open_loop_mask(parameters)])
-
-    def unflattened(point: Array) -> Parameters:
-        parts = zip(np.split(point, ends), parameters, strict=True)
-        return Parameters(*(torch.from_numpy(part).reshape(like.shape) for part, like in parts))
-
-    def met(point: Array) -> bool:
-        return bool(_dense_gains(network, unflattened(point)).max() <= ACCEPTED)
-
-    def soft_peak(point: Array, sharpness: float) -> tuple[float, Array]:
-        free = _free(unflattened(point))
-        gains = network.gains(network.bound, free)
-        if gains.max() <= ACCEPTED:
-            raise StopIteration(point.copy())
-        peak = torch.logsumexp(sharpness * gains.log(), 0) / sharpness
-        return peak.item(), moves * np.concatenate([g.ravel() for g in _gradients(peak, free)[0]])
-
-    point = start
-    try:
-        for sharpness in (300, 30, 300):
-            limits = {"maxfun": 80, "maxcor": 30}
-            point = scipy.optimize.minimize(
-                soft_peak, point, (sharpness,), "L-BFGS-B", True, options=limits
-            ).x
-    except StopIteration as found:
-        shares = np.concatenate([[0], np.geomspace(1e-3, 1, 13)])
-        return unflattened(
-            next(filter(met, (start + s * (found.value - start) for s in shares)), found.value)
-        )
-    except torch.linalg.LinAlgError:
-        pass
-    return None
-
-
-def _free(parameters: Parameters) -> Parameters:
-    return Parameters(*(value.clone().requires_grad_() for value in parameters))
-
-
-def _gradients(loss: Tensor, parameters: Parameters) -> tuple[list[Array], float]:
-    found = torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
-    gradients = [gradient.numpy() for gradient in found]
-    return gradients, float(np.sqrt(sum(np.vdot(gradient, gradient) for gradient in gradients)))
-
-
-def _dense_gains(network: Network, parameters: Parameters) -> Array:
-    with torch.no_grad():
-        return network.gains(network.bound, parameters).numpy()
 
 
 def _watched(gains: Array, prices: Array) -> Array:

@@ -56,7 +56,7 @@ def test_damage_is_named(path, damage, message):
 @pytest.mark.parametrize(
     ("keys", "value", "message"),
     [
-        (("content", "certificate", "model_error"), 0.99, "certificate does not hold"),
+        (("content", "certificate", "delay_error"), 20, "certificate does not hold"),
         (("content", "certificate", "plant", "A", 0, 0), 2.0, "certificate does not hold"),
         (("content", "certificate", "basis"), [[1.0], []], "rows of equal length"),
         (("content", "law", "weights", 2, 0), 50.0, "certificate does not hold"),

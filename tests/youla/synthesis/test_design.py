@@ -63,7 +63,7 @@ def test_a_seed_gives_one_controller(echo):
 
 
 def test_the_summary_keeps_proof_and_test_apart(echo):
-    proved, tested = str(echo).split("Tested in simulation")
+    proved, tested = " ".join(str(echo).split()).split("Tested in simulation")
     assert "±10%" in proved
     assert "delay of up to 1 whole sample" in proved
     for case in ("unseen", "×0.1", "×1.5", "sines", "gain -10%, delay 1", "Offset"):
@@ -98,8 +98,8 @@ PLANTS = {
     "one-sided": (1 / (s + 1), (0, None), "global"),
     "feedthrough": ((s + 4) / (s + 1), (-0.5, 0.5), "global"),
     "dead time": (0.1 / (q - 0.9) / q**8, (-0.5, 0.5), "global"),
-    "slow and of high order": (
-        3e-3 / (s + 0.1) / (s + 0.2) / (s + 0.3) / (s + 0.5),
+    "slow, of order 4": (
+        control.zpk([], [-0.1, -0.2, -0.3, -0.5], 3e-3),
         (-1, 1),
         "global",
     ),
