@@ -5,7 +5,9 @@ from inspect import Parameter, signature
 from types import SimpleNamespace
 from typing import Any
 
-from youla.errors import InputError
+import numpy as np
+
+from youla.errors import Error, InputError
 
 
 class _UnknownSignalError(InputError, AttributeError):
@@ -50,4 +52,12 @@ def call_with_signals(function: Callable[..., Any], signals: Mapping[str, Any]) 
     elif takes_rest:
         given = dict(signals)
     positional = [given.pop(p.name, p.default) for p in single if p.kind is p.POSITIONAL_ONLY]
-    return function(*positional, **given)
+    try:
+        return function(*positional, **given)
+    except Error:
+        raise
+    except Exception as error:  # cvxpy raises bare `Exception`s too
+        shapes = ", ".join(f"{name} {np.shape(signal)}" for name, signal in signals.items())
+        raise InputError(
+            f"The cost or constraints fail on the cvxpy signals {shapes}: {error}"
+        ) from error

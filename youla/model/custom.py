@@ -37,7 +37,7 @@ def stated_norms(norms: Cost, z: Any, u: Any, count: int = 1) -> Any:
 
 def stated_cost(function: Callable[..., Any], signals: Mapping[str, Any]) -> Any:
     """Return the user's cost of one scenario, if it is a convex scalar."""
-    cost = _stated(function, signals, "cost")
+    cost = call_with_signals(function, signals)
     if not isinstance(cost, cp.Expression) or cost.size != 1:
         found = f"shape {cost.shape}" if isinstance(cost, cp.Expression) else type(cost).__name__
         raise InputError(f"the cost must return a scalar cvxpy expression; found {found}")
@@ -51,7 +51,7 @@ def stated_cost(function: Callable[..., Any], signals: Mapping[str, Any]) -> Any
 
 def stated_excesses(function: Callable[..., Any], signals: Mapping[str, Any]) -> list[Any]:
     """Return each of the user's constraints as a convex expression that must not be positive."""
-    stated = _stated(function, signals, "constraints")
+    stated = call_with_signals(function, signals)
     excesses = []
     for number, constraint in enumerate(
         stated if isinstance(stated, list | tuple) else [stated], 1
@@ -81,14 +81,6 @@ def _excess(constraint: Any, number: int) -> Any:
     raise InputError(
         f"constraint {number} is a bare {type(constraint).__name__}; write it with <=, >= or =="
     )
-
-
-def _stated(function: Callable[..., Any], signals: Mapping[str, Any], name: str) -> Any:
-    try:
-        return call_with_signals(function, signals)
-    except (ValueError, TypeError, IndexError, cp.error.DCPError) as error:
-        shapes = ", ".join(f"{key} {signal.shape}" for key, signal in signals.items())
-        raise InputError(f"the {name} function fails on the signals {shapes}: {error}") from error
 
 
 def evaluate(

@@ -1,4 +1,4 @@
-"""The disturbances that a controller is designed for. All times are in samples."""
+"""The disturbances that a controller is designed for. All times are in samples, at most 2,000."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -38,6 +38,9 @@ class Disturbance(ABC):
 
     def __add__(self, other: "Disturbance") -> "Disturbance":
         return Sum(self, other) if isinstance(other, Disturbance) else NotImplemented
+
+    def __radd__(self, other: int) -> "Disturbance":
+        return self if other == 0 else NotImplemented  # where `sum` starts
 
 
 @dataclass(frozen=True, eq=False)

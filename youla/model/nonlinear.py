@@ -93,7 +93,7 @@ def jacobians(function: BatchMap, x: Array, u: Array) -> tuple[Array, Array]:
         corner = (np.abs(near - near[-1]) < 0.05 * np.abs(near[-1])).all(axis=0)
     if not np.isfinite(result).all():
         raise PlantError(
-            "the nonlinear plant gives NaN or infinity around its operating point, so it cannot be "
+            f"the nonlinear plant gives NaN or infinity around x = {x}, u = {u}, so it cannot be "
             "linearised; choose an operating_point inside the model's domain"
         )
     if (jump | corner).any():

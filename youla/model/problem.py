@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ren.explicit import Array
-from youla.errors import InputError
+from youla.errors import InputError, PlantError
 from youla.model import custom
 from youla.model.arguments import per_channel, sizes
 from youla.model.costs import NAMED, Cost
@@ -48,6 +48,7 @@ class Problem:
     u_limits: tuple[Array, Array]
     disturbance: Disturbance
     noise: Array
+    noise_raised: bool
     norms: Cost
     own_cost: Callable[..., Any] | None
     constraints: Callable[..., Any] | None
@@ -156,10 +157,16 @@ def pose(
     if not size.any():
         raise InputError("the disturbance is zero, so there is nothing to design for")
     require_stabilisable(linear)
+    _require_way_back(linear, limits[0] < sampled.u, limits[1] > sampled.u)
     scales = natural_scales(linear, size)
+    if isinstance(noise, Disturbance):
+        raise InputError("noise is the sensors' standard deviation: give a number, not a generator")
     sensors = per_channel(sizes(0.0 if noise is None else noise, "noise"), linear.ny, "noise")
+    floor = NOISE_FLOOR * (scales.y + steady_reach(linear, size) / 30)
     if isinstance(cost, str) and cost in NAMED:
         cost = NAMED[cost]()
+    if any(cost is norm for norm in NAMED.values()):
+        cost = cost()
     if not (isinstance(cost, Cost) or callable(cost)):
         raise InputError(
             'cost must be "l1", "l2", "peak", a weighted one such as youla.l1(z=[1, 2], u=0.1), or '
@@ -178,7 +185,8 @@ def pose(
         y_rest=sampled.y,
         u_limits=limits,
         disturbance=signal,
-        noise=np.maximum(sensors, NOISE_FLOOR * (scales.y + steady_reach(linear, size) / 30)),
+        noise=np.maximum(sensors, floor),
+        noise_raised=bool((sensors < floor).any()),
         norms=(cost if isinstance(cost, Cost) else NAMED["l2"]()).sized(linear.nz, linear.nu),
         own_cost=None if isinstance(cost, Cost) else cost,
         constraints=constraints,
@@ -200,6 +208,21 @@ def _nearest(problem: Problem) -> Cost:
         return problem.cost(z, u, to_y @ z, np.zeros(1))
 
     return custom.nearest_norms(cost, problem.scales.z, problem.scales.u, problem.horizon)
+
+
+def _require_way_back(plant: Plant, can_fall: Array, can_rise: Array) -> None:
+    """Refuse limits under which a mode that does not decay can only be pushed one way."""
+    poles, modes = np.linalg.eig(plant.A.T)
+    for pole, mode in zip(poles, modes.T, strict=True):
+        push = (mode @ plant.B2).real
+        directions = np.concatenate([push[can_rise], -push[can_fall]])
+        one_way = not ((directions > 0).any() and (directions < 0).any())
+        if pole.imag == 0 and pole.real >= 1 - 1e-9 and push.any() and one_way:
+            raise PlantError(
+                "the input rests on one of its u_limits, so the plant's mode at z = "
+                f"{pole.real:.6g}, which does not decay, can only be pushed one way. Give the "
+                "input that holds the plant at rest as operating_point={'u': ...}"
+            )
 
 
 def _limits(given: Any, rest: Array) -> tuple[Array, Array]:

@@ -38,6 +38,8 @@ def sample(system: Any, dt: Any, operating_point: Any) -> Sampled:
     if isinstance(system, Plant):
         return _linear(system, _agreed(system.dt, dt), point)
     if isinstance(system, CartPole):
+        if "y" in point:
+            raise PlantError("a cart-pole's operating_point takes its state x, not y")
         dt = _agreed(system.dt, dt)
         x, u = per_channel(point.get("x", 0), 4, "x"), per_channel(point.get("u", 0), 1, "u")
         names = {"inputs": ["drive"], "measured": ["position", "angle"]}
@@ -62,6 +64,11 @@ def sample(system: Any, dt: Any, operating_point: Any) -> Sampled:
         return _linear(plant, dt, point)
     if not (system.nstates and system.ninputs and system.noutputs):
         raise PlantError("a nonlinear plant must declare its states, inputs and outputs")
+    if point and "x" not in point:
+        raise PlantError(
+            "a nonlinear plant's operating_point must give its state x, and u unless that is zero; "
+            "control.find_operating_point solves for them from y or u"
+        )
     x = per_channel(point.get("x", 0), system.nstates, "operating_point's x")
     u = per_channel(point.get("u", 0), system.ninputs, "operating_point's u")
     _require_size(len(x), len(u), system.noutputs)
@@ -71,11 +78,16 @@ def sample(system: Any, dt: Any, operating_point: Any) -> Sampled:
         ("output", system.output, system.noutputs),
     ):
         try:
-            found = np.size(method(0, x, u))
+            with np.errstate(all="ignore"):
+                found = np.size(value := method(0, x, u))
         except (ArithmeticError, ValueError, IndexError) as error:
             raise PlantError(f"the plant's {name} fails at the operating point: {error}") from error
         if found != size:
             raise PlantError(f"the plant's {name} must give {size} values; found {found}")
+        if name == "output" and "y" in point:
+            y = per_channel(point["y"], size, "operating_point's y")
+            if not np.allclose(y, np.ravel(value), rtol=1e-3, atol=1e-6):
+                raise PlantError(f"operating_point's y is {y}, but its x and u give {value}")
         maps.append(batched(partial(method, 0), size))
     return _linearised(maps[0], maps[1], x, u, own, dt, names, scenarios=8)
 

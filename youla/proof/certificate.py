@@ -67,6 +67,8 @@ class Certificate:
 
     def _holds(self) -> bool:
         plant, law = self.plant, self.law
+        if not (isinstance(plant, Plant) and isinstance(law, Explicit)):
+            return False
         fits = (law.nu, law.ny) == (plant.ny, plant.nu) and ends_in_limits(law)
         if not (fits and plant.dt) or plant.D22.any():
             return False

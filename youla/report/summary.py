@@ -133,14 +133,25 @@ def _table(design: "Design") -> list[str]:
 def _tested(design: "Design") -> list[str]:
     validation, disturbance = design.validation, design.problem.disturbance
     unseen = validation.cases[UNSEEN]
-    offset = _numbers(validation.offset, 2)
-    notes = [f"Offset in z after a held step of {HELD_SHARE:.0%} of the amplitude: {offset}."]
+    name, simplest = next(iter(design.candidates.items()))
+    offset, beside = (
+        _numbers(v.offset, 2).replace("inf", "growing") for v in (validation, simplest)
+    )
+    held = f"a held step of {HELD_SHARE:.0%} of the amplitude"
+    notes = [f"Offset in z after {held}: {offset} ({name}: {beside})."]
     for number, (share, excess) in enumerate(zip(unseen.broken, unseen.excess, strict=True), 1):
         found = f"is broken in {share:.1%} of unseen ones, by up to {excess:.3g}"
         found = found if share else "in all unseen ones"
         notes.append(f"Constraint {number} holds in the training scenarios, and {found}.")
-    if any(outcome.lost for outcome in validation.cases.values()):
-        notes.append("A lost run has diverged or strayed far. It is charged a fixed, high cost.")
+    if losing := [name for name, outcome in validation.cases.items() if outcome.lost]:
+        notes.append(
+            f"Warning: runs were lost ({'; '.join(losing)}). They diverged or strayed far, "
+            "beyond what is proved, and each is charged a fixed, high cost."
+        )
+    if design.problem.noise_raised:
+        notes.append(
+            f"The sensor noise was raised to its floor: {_numbers(design.problem.noise, 2)}."
+        )
     if isinstance(disturbance, Recording) and not disturbance.held_out:
         notes.append(
             "No part of the recording could be held out, so only the sensor noise is unseen."

@@ -55,7 +55,10 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """The outcome of each case by name, and what is left of each z after a held step."""
+    """The outcome of each case by name, and what is left of each z after a held step.
+
+    An offset that is still growing is infinite.
+    """
 
     cases: dict[str, Outcome]
     offset: Array
@@ -124,8 +127,12 @@ class Exam:
         level = HELD_SHARE * problem.disturbance.size(plant.nd)[:, None] * [1, -1]
         d = np.broadcast_to(level, (length, plant.nd, 2))
         run = simulate(problem.nonlinear or plant, law, d, np.zeros((length, plant.ny, 2)))
-        left = np.abs(run.z[-problem.horizon // 2 :]).max(axis=(0, 2))
-        return np.where(np.isnan(left), np.inf, left)
+        window = problem.horizon // 2
+        earlier, left = (
+            np.abs(run.z[end - window : end]).max(axis=(0, 2)) for end in (length // 2, length)
+        )
+        settled = left <= 1.5 * earlier + 1e-6 * problem.scales.z
+        return np.where(settled, left, np.inf)
 
 
 def _other_shape(problem: Problem) -> tuple[str, disturbances.Disturbance]:

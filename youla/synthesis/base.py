@@ -9,6 +9,7 @@ import numpy as np
 
 from ren.explicit import Array
 from youla.errors import PlantError
+from youla.laws.loop import EXACT
 from youla.model.problem import Problem
 from youla.proof.search import certify
 from youla.simulation.simulator import simulate
@@ -106,8 +107,15 @@ def _judge(problem: Problem, base: Base, d: Array, noise: Array) -> Trial:
         return Trial(None, np.inf)
     if (gain := draft.gain) > ENOUGH:
         return Trial(base, gain)
-    run = simulate(problem.model, draft.wired.law, d, noise)
+    # With a delay margin, some of the scenarios go to its corners, where a bold law rings.
+    late = problem.margin.corners[-2:] if problem.margin.delay_error else []
+    parts = np.split(np.arange(d.shape[2]), d.shape[2] * np.arange(6 - len(late), 6) // 6)
+    runs = (
+        simulate(problem.model, draft.wired.law, d[:, :, part], noise[:, :, part], corner)
+        for part, corner in zip(parts, [EXACT, *late], strict=True)
+    )
+    costs = np.concatenate([problem.norms_cost(run.z, run.u) for run in runs])
     # Cancelling the zero that sampling puts near −1 gains a little, and makes the input ring.
     poles = np.linalg.eigvals(problem.model.A - problem.model.B2 @ base.K)
     ringing = 1 / (1 - np.abs(poles[poles.real < 0]).max(initial=0.75))
-    return Trial(base, gain, problem.norms_cost(run.z, run.u) * (1 + 0.05 * (ringing - 4)))
+    return Trial(base, gain, costs * (1 + 0.05 * (ringing - 4)))

@@ -32,9 +32,10 @@ _EXACT_MODEL = [
     Family(4, 0.05, 0.6, True),
 ]
 _BATCH = sum(family.scenarios for family in _EXACT_MODEL)
-_REPLAYED = (
-    2  # scenarios of each batch that repeat a lost one, since losses are too rare to learn from
-)
+_REPLAYED = 2  # scenarios of a batch that repeat a lost one, since losses are rare
+_LOST = 20  # times the usual cost
+_LONGEST = 20  # times the usual gradient
+_OFTEN = 0.15  # the share of lost runs above which a family is made gentler
 
 
 class Pool:
@@ -65,9 +66,10 @@ class Lesson:
         self._family = np.repeat(np.arange(len(families)), self._counts)
         self.shares = (shares / self._counts)[self._family]
         self._amplitude = amplitudes[self._family].astype(np.float32)
-        self._held = held[self._family] & problem.disturbance.holds
+        self._held, self._holds = held[self._family], problem.disturbance.holds
         self._lost: deque[Array] = deque(maxlen=0 if model.stable else 24)
         self._most_counted = 100 if model.stable else 5
+        self._ease = np.ones(len(families))
         self.level = np.full(len(families), np.inf)
 
         confine = None if model.stable else _far(network, self._batch())
@@ -91,20 +93,33 @@ class Lesson:
                 groups = np.split(costs, np.cumsum(self._counts)[:-1])
                 self.level = np.array([np.quantile(group, 0.7, method="lower") for group in groups])
             unit = np.minimum(self.level, most)
+            if not self._holds:
+                unit[self._family[self._held]] = unit[0]
             slopes /= unit[self._family].astype(np.float32)
             if self._exact:
                 asked = slice(self._counts[0])
                 slopes[:, :, asked] += self._pool.loss.penalty(outputs[:, :, asked])
         fresh = range(_REPLAYED, self._counts[0])
-        self._lost.extend(batch[:, :, k] for k in fresh if costs[k] > 20 * unit[0])
+        self._lost.extend(batch[:, :, k] for k in fresh if costs[k] > _LOST * unit[0])
+        if self._lost.maxlen:
+            # Runs far past saving teach nothing, so a family that is often lost is made gentler.
+            lost = costs > 1.5 * _LOST * unit[0] * np.maximum(self._amplitude, 1) ** 2
+            lost[:_REPLAYED] = False
+            often = np.bincount(self._family, lost) / self._counts - _OFTEN
+            self._ease = np.clip(self._ease * np.exp(-0.05 * often), 0.3, 1)
+            self._ease[: self._exact] = 1
         counted = np.minimum(costs, self._most_counted * self.level[self._family])
         self.level += 0.05 * (np.bincount(self._family, counted) / self._counts - self.level)
         return self._program.gradients(tape, slopes, np.zeros_like(x), inputs=False, apart=True)[0]
 
     def _batch(self) -> Array:
         d, noise = self._pool.draw(len(self._family))
-        d = d * self._amplitude
-        d[:, :, self._held] = d[:1, :, self._held]
+        d = d * (self._amplitude * self._ease[self._family]).astype(np.float32)
+        levels = d[:, :, self._held]
+        # Other signals give way to a load of their size, so that the law does not amplify one.
+        d[:, :, self._held] = (
+            levels[0] if self._holds else 2 * np.sign(levels[0]) * abs(levels).mean(0)
+        )
         batch = np.concatenate([d, noise], axis=1)
         for k in range(min(_REPLAYED, len(self._lost))):
             batch[:, :, k] = self._lost[self._pool.rng.integers(len(self._lost))]
@@ -140,12 +155,8 @@ class Curriculum:
             lengths = np.linalg.norm(gradients * self._units[:, None], axis=0)
             usual = np.median(lengths[: _EXACT_MODEL[0].scenarios])
             self._usual_length += (usual - self._usual_length) * (0.1 if self._usual_length else 1)
-            shares = (
-                shares
-                * 20
-                * self._usual_length
-                / np.maximum(lengths, 20 * self._usual_length + 1e-300)
-            )
+            longest = _LONGEST * self._usual_length
+            shares = shares * longest / np.maximum(lengths, longest + 1e-300)
         return gradients @ shares
 
 
@@ -155,5 +166,4 @@ def _far(network: Network, inputs: Array) -> Array:
     loop = close_loop(model, unlimited(law))
     states, _ = Program(tapped(loop, np.eye(model.nx, loop.weights.shape[1]))).run(inputs)
     size = np.abs(states).max(axis=(0, 2))
-    # Short of exponential growth, a run that strays far can still come back.
-    return (30 if network.problem.can_run_away else 1e4) * np.maximum(size, 0.1 * size.max())
+    return 30 * np.maximum(size, 0.1 * size.max())

@@ -1,8 +1,10 @@
 import json
+import math
 import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -114,3 +116,10 @@ def test_a_bad_destination(controller, tmp_path, name, message):
     with pytest.raises(FileError, match=message):
         controller.save(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_file_of_version_1_still_runs():
+    controller = load(Path(__file__).parent / "saved" / "controller-1.json")
+    inputs = [controller.step(1.998 + 0.004 * math.sin(t / 2))[0] for t in range(4)]
+    assert inputs == pytest.approx([20, 17.57847503029548, 17.88426771200058, 17.802187164689798])
+    assert controller.certificate.scope == "global"

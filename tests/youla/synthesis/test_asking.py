@@ -11,6 +11,20 @@ import youla
 
 ECHO = youla.catalogue.problem("echo")
 UNSTABLE = {"plant": control.tf(1, [1, -1.5], dt=1), "disturbance": youla.steps(1)}
+INTEGRATOR = control.tf(1, [1, -1], dt=1)
+CUBIC = control.nlsys(lambda t, x, u, p: u - x**3, None, states=1, inputs=1, outputs=1, dt=1)
+
+
+def test_a_load_that_the_limits_cannot_hold_is_reported_as_growing():
+    design = youla.design(INTEGRATOR, disturbance=youla.steps(3, 2), u_limits=(-1, 1))
+    assert design.validation.offset[0] == np.inf
+    assert "growing" in str(design)
+
+
+def test_a_design_for_sines_does_not_amplify_a_constant_load():
+    design = youla.design(**ECHO | {"disturbance": youla.sines(6, (10, 40)), "cost": "l2"})
+    load = np.full(600, 2.4)
+    assert abs(design.simulate(load).z[-1, 0]) < abs(design.simulate(load, law="none").z[-1, 0])
 
 
 def test_a_constraint_shapes_the_law():
@@ -88,6 +102,11 @@ def test_limits_that_cannot_hold_the_plant_are_refused():
         ({"constraints": lambda z: [z <= 20, cp.abs(z) >= 1]}, youla.InputError, "constraint 2"),
         ({"constraints": lambda z: [True]}, youla.InputError, "cvxpy constraint"),
         ({"constraints": lambda z: [z <= cp.Variable()]}, youla.InputError, "variables of its own"),
+        ({"constraints": lambda u: [-1 <= u <= 1]}, youla.InputError, "fail on the cvxpy signals"),
+        ({"noise": youla.noise(0.1)}, youla.InputError, "standard deviation"),
+        ({"plant": INTEGRATOR, "u_limits": (0, 2)}, youla.PlantError, "pushed one way"),
+        ({"plant": CUBIC, "operating_point": {"y": 1}}, youla.PlantError, "must give its state"),
+        ({"plant": CUBIC, "operating_point": {"x": 0, "y": 1}}, youla.PlantError, "y is"),
         ({"reservoir": 32}, youla.InputError, "reservoir must be"),
         ({"seed": -1}, youla.InputError, "seed"),
         ({"samples": 10**11}, youla.TooLargeError, "memory"),
