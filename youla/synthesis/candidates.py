@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from numpy.random import Generator
 
@@ -17,7 +18,7 @@ from youla.synthesis.draft import Draft
 from youla.synthesis.echo_state import echo_state
 from youla.synthesis.feasibility import inside
 from youla.synthesis.lqg import no_feedback
-from youla.synthesis.network import MODES, Network, Parameters
+from youla.synthesis.network import MODES, Network
 from youla.synthesis.readout import Fitting
 from youla.synthesis.reservoirs import RandomReservoir, TunedReservoir
 from youla.synthesis.threads import one_thread
@@ -50,29 +51,28 @@ def tuned(
 
         pool = Pool(problem, rng)
 
-        def stage(name: str, neurons: int, steps: int, after: Parameters | None) -> Parameters:
+        stages = [
+            (LINEAR, 0, 120 if gain <= ENOUGH and not problem.constraints else 400, 0.05, 0.2)
+        ]
+        stages += [("tuned REN", spec.neurons, 400, 0.2, 0.75)] * bool(spec.neurons)
+        found = None
+        for name, neurons, steps, first, last in stages:
             network = Network(problem, base, neurons, d, noise)
-            first, span = (0.05, 0.15) if after is None else (0.2, 0.55)
             # Where no LQG meets the margin, a linear Q on the nearest one often does.
-            start = inside(network, network.start(rng, after))
+            start = inside(network, network.start(rng, found))
             if start is None:
-                raise unreachable(problem, d, noise)
-            found = tune(
-                network, start, steps, pool, lambda done: progress(name, first + span * done)
-            )
+                break
+            found = tune(network, start, steps, pool, partial(_share, progress, name, first, last))
             drafts[name] = network.draft(found)
-            return found
-
-        linear = stage(LINEAR, 0, 120 if gain <= ENOUGH and not problem.constraints else 400, None)
-        if spec.neurons:
-            stage("tuned REN", spec.neurons, 400, linear)
+        if not _within_margin(drafts):
+            raise unreachable(problem, d, noise)
 
     progress("convex readout", 0.75)
     name, best = list(_within_margin(drafts).items())[-1]
     fitting = Fitting(problem, best, *problem.scenarios(rng, count))
-    if fitting.broken(best) or not pool.loss.exact:
+    if name != BASE and (fitting.broken(best) or not pool.loss.exact):
         best = fitting.improve(best, rounds=12, damping=1.0, hold=False)
-    if best.wired.theta.size <= _WORTH_POLISHING:
+    if 0 < best.wired.theta.size <= _WORTH_POLISHING:
         best = fitting.improve(best, rounds=1, damping=10.0)
     if fitting.solves:
         drafts[f"{name} + convex readout"] = best
@@ -151,6 +151,10 @@ def unreachable(problem: Problem, d: Array, noise: Array) -> MarginError:
         f"plant's pole at |z| = {problem.plant.radius:.4g}, and by any delay or unstable zero. "
         f"A margin that can be proved: {cure}. Faster sampling, or more sensors, may allow more"
     )
+
+
+def _share(progress: Progress, stage: str, first: float, last: float, done: float) -> None:
+    progress(stage, first + (last - first) * done)
 
 
 def _within_margin(drafts: Mapping[str, Draft | None]) -> dict[str, Draft]:
