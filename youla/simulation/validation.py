@@ -110,7 +110,7 @@ class Exam:
         usual = self.ceilings.get(UNSEEN, np.inf)
         ceiling = self.ceilings.setdefault(name, min(problem.ceiling(costs), 30 * usual))
         kept = np.isfinite(costs) & (costs <= ceiling)
-        low, high = (limit[:, None] for limit in problem.room)
+        low, high = (limit[:, None] * (1 - 1e-9) for limit in problem.room)  # for round-off
         at_limit = ((run.u <= low) | (run.u >= high))[:, :, kept].max(axis=1)
         excess = problem.excess(run.z, run.u, run.y, theta)[:, kept]
         return Outcome(

@@ -118,4 +118,6 @@ def _judge(problem: Problem, base: Base, d: Array, noise: Array) -> Trial:
     # Cancelling the zero that sampling puts near −1 gains a little, and makes the input ring.
     poles = np.linalg.eigvals(problem.model.A - problem.model.B2 @ base.K)
     ringing = 1 / (1 - np.abs(poles[poles.real < 0]).max(initial=0.75))
-    return Trial(base, gain, costs * (1 + 0.05 * (ringing - 4)))
+    # An estimate that hardly moves leaves a mode too slow to certify, once a network reads it.
+    creeping = max(0.0, np.log10(1e-5 / draft.bound.decay))
+    return Trial(base, gain, costs * (1 + 0.05 * (ringing - 4) + 0.1 * creeping))

@@ -44,7 +44,7 @@ class Bound:
     def __init__(self, problem: Problem, response: Response, size: Array, margin: Margin) -> None:
         first, second = margin.weight
         weight = (first + second * np.exp(-1j * response.frequencies))[:, None, None] * size
-        self.size, self.frequencies = size, response.frequencies
+        self.size, self.frequencies, self.decay = size, response.frequencies, response.decay
         self.signals = torch.from_numpy(response.signals * weight)
         self.gap = torch.from_numpy(response.gap * size)
         self._command = torch.from_numpy(response.command * weight / size[:, None])

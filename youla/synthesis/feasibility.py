@@ -8,6 +8,8 @@ from ren.explicit import Array
 from youla.synthesis.bound import ACCEPTED
 from youla.synthesis.network import Network, Parameters, slopes, trainable
 
+_EFFORT = {"maxfun": 80, "maxcor": 30}
+
 
 def inside(network: Network, parameters: Parameters) -> Parameters | None:
     """Return nearby parameters that meet the bound, or None if none are found.
@@ -25,7 +27,10 @@ def inside(network: Network, parameters: Parameters) -> Parameters | None:
 
     def soft_peak(point: Array, sharpness: float) -> tuple[float, Array]:
         free = trainable(unflattened(point))
-        gains = network.gains(network.bound, free)
+        try:
+            gains = network.gains(network.bound, free)
+        except torch.linalg.LinAlgError:  # the line search has gone far enough to overflow
+            return np.inf, 0 * point
         if gains.max() <= ACCEPTED:
             met.append(point.copy())
         if met or not gains.isfinite().all():
@@ -33,15 +38,13 @@ def inside(network: Network, parameters: Parameters) -> Parameters | None:
         peak = torch.logsumexp(sharpness * gains.log(), 0) / sharpness
         return peak.item(), moves * np.concatenate([g.ravel() for g in slopes(peak, free)[0]])
 
-    point = start
+    # Where one input does not affect another, their best multipliers are infinitely far apart.
+    reach = [np.inf, np.inf, 8.0, 8.0]
+    room = np.repeat(reach, [value.numel() for value in parameters])
+    point, bounds = start, scipy.optimize.Bounds(start - room, start + room)
     for sharpness in (300, 30, 300):
         point = scipy.optimize.minimize(
-            soft_peak,
-            point,
-            (sharpness,),
-            "L-BFGS-B",
-            jac=True,
-            options={"maxfun": 80, "maxcor": 30},
+            soft_peak, point, (sharpness,), "L-BFGS-B", jac=True, bounds=bounds, options=_EFFORT
         ).x
         if met:
             # The search may have gone further than it had to.

@@ -207,5 +207,5 @@ class Network:
 def _input_size(problem: Problem, used: Array) -> Array:
     """Return each input's size: what the base uses, or a fair part of what it might have used."""
     natural = problem.scales.u
-    size = np.maximum(used, 0.3 * natural * max((used / natural).max(), 1e-3))
+    size = np.maximum(used, 0.3 * natural * max((used / natural).max(), 0.1))
     return np.minimum(size, problem.room[1] - problem.room[0])

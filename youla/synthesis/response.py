@@ -26,6 +26,7 @@ class Response:
     factors: for any η, the input `command` + `drive`·η makes the gap `gap`·η.
     """
 
+    decay: float  # a sample, of the loop's slowest mode
     frequencies: Array
     command: Complex
     signals: Complex
@@ -48,12 +49,13 @@ def respond(
     u = loop.weights[loop.rows["y"]][model.nz : model.nz + model.nu] @ signals
     taps = np.vstack([u, signals[columns_in_loop(loop, model, law, columns)]])
     loop_system = Triangular(motion[:, : loop.nx], motion[:, error], taps[:, : loop.nx])
-    if np.abs(loop_system.poles).max() >= 1 - 1e-9:
+    decay = 1 - float(np.abs(loop_system.poles).max())
+    if decay <= 1e-9:
         return None
     frequencies = grid(loop_system.poles, points)
     command, chosen = np.split(loop_system.at(frequencies), [model.nu], axis=1)
     gap = Triangular(model.A - model.B2 @ base.K, model.B2, np.eye(model.nx)).at(frequencies)
-    return Response(frequencies, command, chosen, np.eye(model.nu) - base.K @ gap, gap)
+    return Response(decay, frequencies, command, chosen, np.eye(model.nu) - base.K @ gap, gap)
 
 
 def grid(poles: Complex, points: int) -> Array:

@@ -85,6 +85,13 @@ def test_a_margin_near_the_least_possible_is_reached():
     assert design.certificate.verify()
 
 
+def test_a_margin_is_refused_cleanly_where_the_multipliers_have_no_best_value():
+    # The second input drives the first's state but not the reverse, so their scales drift apart.
+    plant = control.ss([[3, 1], [0, 0.5]], np.eye(2), np.eye(2), 0, dt=1)
+    with pytest.raises(youla.MarginError):
+        youla.design(plant, disturbance=youla.steps(1))
+
+
 def test_limits_that_cannot_hold_the_plant_are_refused():
     with pytest.raises(youla.InfeasibleError, match="too large for the u_limits"):
         youla.design(**UNSTABLE, u_limits=(-0.1, 0.1))

@@ -1,0 +1,38 @@
+"""The code in the manual runs as it is written."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def run(page):
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_readme_prints_what_it_shows(capsys):
+    names = run("README.md")
+    (shown,) = blocks("README.md", "text")
+    assert shown in capsys.readouterr().out
+    assert -5 <= names["u"][0] < 0
+
+
+def test_the_design_page(tmp_path):
+    design = run("docs/design.md")["design"]
+    assert design.certificate.verify()
+    assert design.validation.cases["unseen"].broken[0] < 0.1
+    assert (tmp_path / "design.png").read_bytes().startswith(b"\x89PNG")
