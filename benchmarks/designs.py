@@ -1,7 +1,7 @@
 """Design every catalogue problem and 50 random plants with the defaults, and check each result.
 
-    python benchmarks/designs.py                      # about eight minutes
-    python benchmarks/designs.py --random 100 150     # other seeds
+    python benchmarks/designs.py                      # about seven minutes
+    python benchmarks/designs.py --random 300 350     # other seeds
 
 A refusal of the margin is checked twice: the margin that it names must design, and where the plant
 has one unstable pole and one input or one output, the least gain that any linear controller can
@@ -75,7 +75,7 @@ def attempt(name, arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--random", type=int, nargs=2, default=(100, 150), help="range of seeds")
+    parser.add_argument("--random", type=int, nargs=2, default=(200, 250), help="range of seeds")
     parser.add_argument("--no-catalogue", action="store_true")
     options = parser.parse_args()
     print("| problem | seconds | scope | saturated | cost / base | cost / linear Q | lost |")
