@@ -28,6 +28,7 @@ from youla.comparison.entry import OURS
 from youla.comparison.estimates import Estimate, ratio
 from youla.laws.writing import write_atomically
 from youla.simulation.simulator import simulate
+from youla.simulation.validation import RETIMED
 from youla.synthesis.candidates import LINEAR
 from youla.synthesis.threads import one_thread
 
@@ -78,12 +79,13 @@ def speed_ups(comparison):
     return [mpc[kind] / ours[kind] for kind in ours]
 
 
-def count_falls(comparisons, seed):
+def count_falls(comparisons, seed, retimed):
     """Return, for each tuning and controller, in which of the same runs the pole passed 90°."""
     problem = comparisons["defaults"].design.problem
     plant, rng = problem.plant, np.random.default_rng([seed, RUNS])
     length = round(SECONDS / plant.dt)
-    d = problem.disturbance.draw(rng, (length, plant.nd, RUNS), True)
+    disturbance = problem.disturbance.retimed() if retimed else problem.disturbance
+    d = disturbance.draw(rng, (length, plant.nd, RUNS), True)
     noise = problem.noise[:, None] * rng.standard_normal((length, plant.ny, RUNS))
 
     def fell(law):
@@ -95,8 +97,8 @@ def count_falls(comparisons, seed):
     }
 
 
-def fall_figures(comparisons, seed):
-    fell = count_falls(comparisons, seed)
+def fall_figures(comparisons, seed, retimed=False):
+    fell = count_falls(comparisons, seed, retimed)
     rivals = {
         f"{name} ({tuning})": runs
         for tuning, entries in fell.items()
@@ -129,6 +131,7 @@ def measure(name, seed):
             return {"refused": str(error)}
         if name == FALLS:
             found = fall_figures(comparisons, seed)
+            found[RETIMED] = fall_figures(comparisons, seed, retimed=True)
         else:
             figures = map(asdict, cost_figures(*comparisons.values()))
             found = {
@@ -174,6 +177,15 @@ def time_table(results):
             horizon = str(entries[MPC].get("settings", {}).get("horizon", "–"))
             cells = ("–" if math.isnan(f) else f"{f:.1f} {mark(f >= 5)}" for f in factors)
             row(name, tuning, own, horizon, *cells)
+
+
+def timing_table(results):
+    head(f"Cost ÷ MPC under {RETIMED}, with delay_error=0", "problem", "ratio")
+    for name, found in results.items():
+        if name != FALLS and "comparisons" in found:
+            case = found["comparisons"]["delay_error=0"]["entries"][OURS]["cases"].get(RETIMED)
+            if case:
+                row(name, str(Estimate(case["ratio_to_mpc"], case["ratio_to_mpc_error"])))
 
 
 def fall_table(found):
@@ -236,8 +248,12 @@ def main():
     if set(names) - {FALLS}:
         print("\n– : that baseline cannot hold the plant, or MPC beats PID by less than 10%.")
         time_table(results)
+        timing_table(results)
     if FALLS in results:
         fall_table(results[FALLS])
+        if RETIMED in results[FALLS]:
+            print(f"\nThe same controllers, under {RETIMED}:")
+            fall_table(results[FALLS][RETIMED])
     print(
         f"\n{sum(found.get('cpu seconds', 0) for found in results.values()) / 60:.1f} CPU minutes"
     )

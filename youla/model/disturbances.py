@@ -1,7 +1,7 @@
 """The disturbances that a controller is designed for. All times are in samples, at most 2,000."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,10 @@ class Disturbance(ABC):
         """Whether the signal stays at a level, so that a controller should leave no offset."""
         return False
 
+    def retimed(self) -> "Disturbance":
+        """Return the signal with a fixed hold, gap or period varied by ±40%; else this one."""
+        return self
+
     def __add__(self, other: "Disturbance") -> "Disturbance":
         return Sum(self, other) if isinstance(other, Disturbance) else NotImplemented
 
@@ -62,6 +66,12 @@ class _Generated(Disturbance):
     @property
     def timescale(self) -> float:
         return sum(self.span) / 2
+
+    def retimed(self) -> Disturbance:
+        shortest, longest = self.span
+        if shortest != longest or shortest < 3 or isinstance(self, Noise):
+            return self
+        return replace(self, span=(round(0.6 * shortest), round(1.4 * longest)))
 
     def _events(self, rng: Generator, shape: Shape) -> tuple[Array, Array]:
         """Return at each sample the level of the latest event, and the time since it."""
@@ -130,6 +140,10 @@ class Sum(Disturbance):
     @property
     def holds(self) -> bool:
         return self.first.holds or self.second.holds
+
+    def retimed(self) -> Disturbance:
+        first, second = self.first.retimed(), self.second.retimed()
+        return self if first is self.first and second is self.second else Sum(first, second)
 
 
 @dataclass(frozen=True, eq=False)

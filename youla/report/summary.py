@@ -9,7 +9,7 @@ from ren.explicit import Array
 from youla.model.disturbances import Recording
 from youla.proof.certificate import Certificate
 from youla.proof.lure import nonlinear_neurons
-from youla.simulation.validation import HELD_SHARE, UNSEEN, Outcome
+from youla.simulation.validation import HELD_SHARE, RETIMED, UNSEEN, Outcome
 
 if TYPE_CHECKING:
     from youla.result import Design
@@ -148,6 +148,13 @@ def _tested(design: "Design") -> list[str]:
             f"Warning: runs were lost ({'; '.join(losing)}). They diverged or strayed far, "
             "beyond what is proved, and each is charged a fixed, high cost."
         )
+    if RETIMED in validation.cases:
+        ours, theirs = (v.cases[RETIMED].cost / (v.cost or 1.0) for v in (validation, simplest))
+        if ours > 1.5 * theirs:
+            notes.append(
+                "Warning: the law relies on the disturbance's fixed timing. Unless the real one "
+                "keeps to it, design for a range, as in hold=(40, 80)."
+            )
     if design.problem.noise_raised:
         notes.append(
             f"The sensor noise was raised to its floor: {_numbers(design.problem.noise, 2)}."

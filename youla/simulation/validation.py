@@ -13,6 +13,7 @@ from youla.model.problem import Problem
 from youla.simulation.simulator import Law, simulate
 
 UNSEEN = "unseen"
+RETIMED = "irregular timing"
 HELD_SHARE = 0.4  # of the disturbance's amplitude
 _SCENARIOS = 256
 
@@ -84,6 +85,9 @@ class Exam:
         self.cases[name] = Case(*problem.scenarios(rng, d.shape[2], shape), EXACT, 0.05)
         corners = problem.margin.corners
         self.cases |= {str(c): Case(d, noise, c, 0.3 / len(corners)) for c in corners}
+        if (retimed := problem.disturbance.retimed()) is not problem.disturbance:
+            # Reported, but not weighed: the user asked for a fixed timing.
+            self.cases[RETIMED] = Case(*problem.scenarios(rng, d.shape[2], retimed), EXACT, 0.0)
         self.ceilings: dict[str, float] = {}
 
     def sit(self, law: Law, theta: Array) -> Validation:

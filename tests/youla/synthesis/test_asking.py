@@ -1,6 +1,7 @@
 """A user's own costs and constraints, and the refusals of what cannot be had."""
 
 import re
+from pathlib import Path
 
 import control
 import cvxpy as cp
@@ -25,6 +26,14 @@ def test_a_design_for_sines_does_not_amplify_a_constant_load():
     design = youla.design(**ECHO | {"disturbance": youla.sines(6, (10, 40)), "cost": "l2"})
     load = np.full(600, 2.4)
     assert abs(design.simulate(load).z[-1, 0]) < abs(design.simulate(load, law="none").z[-1, 0])
+
+
+def test_a_law_that_learns_the_clock_of_its_disturbance_is_flagged():
+    example = Path(__file__).parents[3] / "examples" / "cartpole.toml"
+    design = youla.design(**youla.read_problem(example))
+    cases = design.validation.cases
+    assert cases["irregular timing"].lost > cases["unseen"].lost
+    assert "relies on the disturbance's fixed timing" in " ".join(str(design).split())
 
 
 def test_a_constraint_shapes_the_law():
