@@ -124,6 +124,12 @@ class Problem:
         signals = self.as_seen(z, u, y)
         return custom.evaluate(lambda s: custom.stated_excesses(function, s), signals, theta)
 
+    def excess_at_rest(self, theta: Array) -> Array:
+        """Return `excess` for one scenario in which nothing moves."""
+        plant = self.plant
+        z, u, y = (np.zeros((self.horizon, n, 1)) for n in (plant.nz, plant.nu, plant.ny))
+        return self.excess(z, u, y, theta)
+
     def as_seen(self, z: Any, u: Any, y: Any) -> dict[str, Any]:
         """Return deviations, in numpy or cvxpy, as a user's cost and constraints see them."""
 
@@ -194,8 +200,7 @@ def pose(
         scales=scales,
     )
     # Evaluated once at rest, so that a faulty function is refused before any work.
-    z, u, y = (np.zeros((problem.horizon, n, 1)) for n in (linear.nz, linear.nu, linear.ny))
-    problem.excess(z, u, y, np.zeros(1))
+    problem.excess_at_rest(np.zeros(1))
     return problem if problem.own_cost is None else replace(problem, norms=_nearest(problem))
 
 

@@ -1,6 +1,5 @@
 """The published reservoir: a random contracting REN that reads the innovation."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from torch import Tensor
 import ren
 from ren.explicit import Array, Explicit
 from youla.laws.circuit import Circuit
-from youla.laws.loop import unlimited
+from youla.laws.loop import tapped
 from youla.model.problem import Problem
 from youla.synthesis.bound import Added, Bound, mean_power
 from youla.synthesis.draft import ROBUSTNESS, Draft, second_moments
@@ -26,8 +25,7 @@ def echo_state(
 ) -> Draft:
     """Return the law with features [x; w; ỹ] and a zero readout."""
     model = problem.model
-    plain = wire(problem, base, lambda _, innovation: innovation.residual)
-    plain = replace(plain, law=unlimited(plain.law))
+    plain = wire(problem, base, lambda _, innovation: innovation.residual).without_limits()
     size = np.sqrt(np.diag(second_moments(plain.record(problem.model, plain.features, d, noise))))
     network = ren.ContractingREN(
         model.ny, spec.states, spec.neurons, 1, activation=spec.activation, seed=seed
@@ -39,9 +37,7 @@ def echo_state(
         return circuit.neurons(circuit.embed(reservoir, innovation.residual / size[:, None]))
 
     wired = wire(problem, base, features, 2 * (spec.states + spec.neurons) + model.ny)
-    metric = second_moments(
-        replace(wired, law=unlimited(wired.law)).record(problem.model, wired.features, d, noise)
-    )
+    metric = second_moments(wired.without_limits().record(problem.model, wired.features, d, noise))
     # Without a margin, the grid only has to find a multiplier's order of magnitude.
     response = respond(
         problem, base, plain, plain.features, 96 if any(problem.margin.weight) else 8
@@ -59,7 +55,7 @@ def echo_state(
 def _with_features(system: Explicit) -> Explicit:
     signals = np.eye(system.weights.shape[1])
     outputs = [signals[system.columns[name]] for name in "xwu"]
-    return replace(system, weights=np.vstack([system.weights[: system.nv + system.nx], *outputs]))
+    return tapped(system, np.vstack(outputs))
 
 
 def _sector(

@@ -1,13 +1,13 @@
 """The closed loop's signals as affine functions of the readout, for one pattern of saturation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ren.explicit import Array
 from ren.kernel import Program
 from youla.convex import Link
-from youla.laws.loop import close_loop, tapped, unlimited
+from youla.laws.loop import close_loop, tapped
 from youla.model.problem import Problem
 from youla.synthesis.draft import Draft
 
@@ -31,7 +31,7 @@ def linearise(
     """Link u, v and the `outputs`, among z and y. Unless `clipped`, the limits are left out."""
     model, wired = problem.model, draft.wired
     if not clipped:
-        wired = replace(wired, law=unlimited(wired.law))
+        wired = wired.without_limits()
     loop = close_loop(model, wired.law)
     taps = np.vstack([loop.weights[loop.rows["y"]], loop.weights[wired.outputs + model.ny]])
     signals = Program(tapped(loop, taps)).run(np.concatenate([d, noise], axis=1))[0]

@@ -51,9 +51,7 @@ class Fitting:
         kept = np.abs(costs) <= problem.ceiling(costs)
         self.d, self.noise = d[:, :, kept], noise[:, :, kept]
         self._unit = float(np.abs(costs[kept]).mean()) or 1.0
-        plant = problem.plant
-        z, u, y = (np.zeros((len(d), n, 1)) for n in (plant.nz, plant.nu, plant.ny))
-        excess = np.hstack([excess[:, kept], problem.excess(z, u, y, 0 * start.whitened)])
+        excess = np.hstack([excess[:, kept], problem.excess_at_rest(0 * start.whitened)])
         self._scales = np.abs(excess).max(axis=1, initial=1e-12)
         self.solves: list[Readout] = []
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from ren.explicit import Array, Explicit
 from ren.kernel import Program
 from youla.laws.circuit import Circuit
-from youla.laws.loop import close_loop, columns_in_loop, tapped
+from youla.laws.loop import close_loop, columns_in_loop, tapped, unlimited
 from youla.model.plant import Plant
 from youla.model.problem import Problem
 from youla.synthesis.lqg import Base
@@ -62,6 +62,9 @@ class Wired:
         weights = self.law.weights.copy()
         weights[np.ix_(self.outputs, self.features)] = theta
         return replace(self, law=replace(self.law, weights=weights))
+
+    def without_limits(self) -> "Wired":
+        return replace(self, law=unlimited(self.law))
 
     def record(self, plant: Plant, columns: Columns, d: Array, noise: Array) -> Array:
         """Return the law's signals at `columns`, in closed loop with `plant`."""
