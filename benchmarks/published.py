@@ -15,7 +15,7 @@ import numpy as np
 from solver import cvxpy_clarabel, objective, structured
 
 import youla
-from youla.model.problem import pose
+from youla.model.posing import pose
 from youla.synthesis.candidates import published_start
 from youla.synthesis.link import linearise
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from youla.laws.controller import Controller
     from youla.laws.files import load
     from youla.model.costs import l1, l2, peak
-    from youla.model.disturbances import impulses, noise, sines, steps
+    from youla.model.disturbances import impulses, noise, ramps, sines, steps
     from youla.model.plant import Plant
     from youla.problem_file import read_problem
     from youla.proof.certificate import Certificate
@@ -35,7 +35,7 @@ __all__ = [
     "Certificate", "Comparison", "Controller", "Design", "Error", "FileError", "InfeasibleError",
     "InputError", "Link", "MarginError", "Plant", "PlantError", "Readout", "SolverError",
     "TooLargeError", "catalogue", "compare", "design", "impulses", "l1", "l2", "load", "noise",
-    "peak", "random_reservoir", "read_problem", "sines", "solve_readout", "steps",
+    "peak", "ramps", "random_reservoir", "read_problem", "sines", "solve_readout", "steps",
     "tuned_reservoir",
 ]  # fmt: skip
 
@@ -47,7 +47,7 @@ _HOMES = {
     "laws.controller": ("Controller",),
     "laws.files": ("load",),
     "model.costs": ("l1", "l2", "peak"),
-    "model.disturbances": ("impulses", "noise", "sines", "steps"),
+    "model.disturbances": ("impulses", "noise", "ramps", "sines", "steps"),
     "model.plant": ("Plant",),
     "problem_file": ("read_problem",),
     "proof.certificate": ("Certificate",),

@@ -10,10 +10,11 @@ from ren.explicit import Array, Explicit
 from youla.convex import Readout
 from youla.errors import InputError
 from youla.laws.controller import Controller
-from youla.model.arguments import real_array, whole_number
+from youla.model.arguments import per_channel, real_array, whole_number
 from youla.model.disturbances import Disturbance
 from youla.model.margin import Corner
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
 from youla.proof.certificate import Certificate
 from youla.report import summary
 from youla.simulation.simulator import simulate
@@ -26,13 +27,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """One run: times in seconds, and arrays (time, channel). z is the deviation from rest."""
+    """One run: times in seconds, and arrays (time, channel).
+
+    z is the deviation from rest, or from its steady value under the reference `r`.
+    """
 
     t: Array
     d: Array
     z: Array
     u: Array
     y: Array
+    r: Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,42 +82,41 @@ class Design:
         self,
         disturbance: Any = None,
         *,
+        reference: Any = None,
+        x0: Any = None,
         noise: bool = False,
         gain: float = 1.0,
         delay: int = 0,
         seed: int = 0,
         law: Literal["designed", "base", "none"] = "designed",
     ) -> Response:
-        """Run the loop from rest, on the nonlinear plant where there is one.
+        """Run the loop, on the nonlinear plant where there is one. The controller starts at rest.
 
-        `disturbance` is an array (time, channel) or a generator; the default is one scenario of the
-        kind that was designed for. The plant receives the input times `gain`, `delay` samples late.
+        `disturbance` and `reference` are each an array (time, channel) or a generator, and `x0` is
+        the plant's first state. If none is given, one scenario of the kind that was designed for is
+        drawn; otherwise those left out are at rest. The plant receives the input times `gain`,
+        `delay` samples late.
         """
         problem, plant = self.problem, self.problem.plant
         rng = np.random.default_rng(whole_number(seed, "seed", 0))
-        if disturbance is None or isinstance(disturbance, Disturbance):
-            d = problem.scenarios(rng, 1, disturbance, unseen=True)[0][:, :, 0]
-        else:
-            d = real_array(disturbance, "the disturbance")
-            d = d[:, None] if d.ndim == 1 else d
-        if d.shape[1:] != (plant.nd,):
-            raise InputError(
-                f"the disturbance must have shape (time, channel) = (any, {plant.nd}); "
-                f"found {d.shape}"
-            )
+        scenario = _scenario(problem, rng, disturbance, reference, x0)
         base = next(iter(self.laws.values()))
         idle = replace(base, weights=0 * base.weights)
         laws = {"designed": self.certificate.law, "base": base, "none": idle}
         if law not in laws:
             raise InputError(f"law must be one of {', '.join(laws)}; found {law!r}")
-        sensors = noise * problem.noise * rng.standard_normal((len(d), plant.ny))
+        sensors = noise * problem.noise * rng.standard_normal((scenario.length, plant.ny))
+        scenario = replace(scenario, noise=sensors[:, :, None])
         corner = Corner(float(real_array(gain, "gain")), whole_number(delay, "delay", 0, 1_000))
-        run = simulate(
-            problem.nonlinear or plant, laws[law], d[:, :, None], sensors[:, :, None], corner
+        run = simulate(problem.nonlinear or plant, laws[law], scenario, corner)
+        return Response(
+            t=np.arange(scenario.length) * self.controller.dt,
+            d=scenario.d[:, :, 0],
+            z=problem.errors(run.z, run.r)[0][:, :, 0],
+            u=np.clip(run.u[:, :, 0] + problem.u_rest, *problem.u_limits),
+            y=run.y[:, :, 0] + problem.y_rest,
+            r=run.r[:, :, 0] + problem.y_rest[problem.tracked],
         )
-        u = np.clip(run.u[:, :, 0] + problem.u_rest, *problem.u_limits)
-        times = np.arange(len(d)) * self.controller.dt
-        return Response(times, d, run.z[:, :, 0], u, run.y[:, :, 0] + problem.y_rest)
 
     def plot(self, path: str | PathLike[str] | None = None, disturbance: Any = None) -> "Figure":
         """Draw one run beside the base controller's, and save it if there is a `path`."""
@@ -122,3 +126,44 @@ class Design:
         if path is not None:
             save_figure(figure, path)
         return figure
+
+
+def _scenario(problem: Problem, rng: np.random.Generator, d: Any, r: Any, x0: Any) -> Scenarios:
+    """Return the one scenario that the arguments of `Design.simulate` describe, without noise."""
+    if d is None and r is None and x0 is None:
+        return problem.scenarios(rng, 1, unseen=True)
+    if r is not None and not problem.nr:
+        raise InputError("this design tracks no reference; leave it out, or design with reference=")
+    given = {
+        "disturbance": (d, np.zeros(problem.plant.nd)),
+        "reference": (r, problem.y_rest[problem.tracked]),
+    }
+    arrays = {
+        name: _series(signal, name, len(rest)) - rest
+        for name, (signal, rest) in given.items()
+        if not (signal is None or isinstance(signal, Disturbance))
+    }
+    lengths = [len(array) for array in arrays.values()] or [problem.horizon]
+    if len(set(lengths)) > 1:
+        raise InputError(f"the disturbance and the reference differ in length: {lengths}")
+    for name, (signal, rest) in given.items():
+        if isinstance(signal, Disturbance):
+            signal.size(len(rest), name)
+            arrays[name] = signal.draw(rng, (lengths[0], len(rest), 1), unseen=True)[:, :, 0]
+        arrays.setdefault(name, np.zeros((lengths[0], len(rest))))
+    if x0 is not None:
+        if problem.x_rest is None:
+            raise InputError("a transfer function has no state; for x0, design for control.ss(...)")
+        x0 = (per_channel(x0, len(problem.x_rest), "x0") - problem.x_rest)[:, None]
+    d, r = (arrays[name][:, :, None] for name in given)
+    return Scenarios.of(d, np.zeros((len(d), problem.plant.ny, 1)), r, x0)
+
+
+def _series(given: Any, name: str, channels: int) -> Array:
+    array = real_array(given, f"the {name}")
+    array = array[:, None] if array.ndim == 1 else array
+    if array.shape[1:] != (channels,):
+        raise InputError(
+            f"the {name} must have shape (time, channel) = (any, {channels}); found {array.shape}"
+        )
+    return array

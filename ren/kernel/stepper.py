@@ -16,23 +16,26 @@ class Stepper:
 
     `signals` is the work array [x, u, 1, w]. Its x and u parts may be written in place. After a
     step it holds the new state, beside the input and the neurons of the step just taken.
+
+    The last `held` inputs keep their values until a step is given new ones.
     """
 
-    def __init__(self, explicit: Explicit) -> None:
+    def __init__(self, explicit: Explicit, held: int = 0) -> None:
         none = np.zeros(0, np.intp)
         nodes, terms, _ = tables.by_row(explicit, none, none, np.float64)
         work = np.zeros(explicit.weights.shape[1] + explicit.nx + explicit.ny)
+        self._nu, self._count, self.held = explicit.nu - held, held, np.zeros(held)
         work[explicit.columns["1"]] = 1.0
         self.explicit = explicit
         self.signals = work[: explicit.weights.shape[1]]
-        self._u, self._y = work[explicit.columns["u"]], work[len(work) - explicit.ny :]
-        self._nu = explicit.nu
-        self._arguments = (nodes, terms, work, explicit.nx, explicit.ny)
+        self._u, self._new = np.split(work[explicit.columns["u"]], [self._nu])
+        self._y = work[len(work) - explicit.ny :]
+        self._arguments = (nodes, terms, work, self.held, explicit.nx, explicit.ny)
         # The arguments never change type, so numba's dispatch on types is done once, here.
         self._step = sweeps.step.compile(tuple(map(typeof, self._arguments)))
 
-    def step(self, u: ArrayLike) -> Array | None:
-        """Return y and advance x. If u, y or x⁺ is not finite, return None and keep x."""
+    def step(self, u: ArrayLike, held: ArrayLike | None = None) -> Array | None:
+        """Return y and advance x. If an input, y or x⁺ is not finite, return None and keep both."""
         try:
             # numpy would spread a single number over all the inputs.
             if self._nu > 1 and len(u) != self._nu:  # type: ignore[arg-type]
@@ -40,11 +43,24 @@ class Stepper:
             self._u[...] = u
         except (TypeError, ValueError):
             raise InputError(f"u must be real, of shape ({self._nu},); found {u!r}") from None
+        if held is not None:
+            try:
+                if not self._count or (self._count > 1 and len(held) != self._count):  # type: ignore[arg-type]
+                    raise ValueError
+                self._new[...] = held
+            except (TypeError, ValueError):
+                raise InputError(f"held must have shape ({self._count},); found {held!r}") from None
+        elif self._count:
+            self._new[...] = self.held
         return self._y.copy() if self._step(*self._arguments) else None
 
     # A default copy or pickle would detach the views from the work array.
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.explicit,), {"signals": self.signals}
+        return (
+            type(self),
+            (self.explicit, self._count),
+            {"signals": self.signals, "held": self.held},
+        )
 
     def __setstate__(self, state: dict[str, Array]) -> None:
-        self.signals[:] = state["signals"]
+        self.signals[:], self.held[:] = state["signals"], state["held"]

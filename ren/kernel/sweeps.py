@@ -75,8 +75,11 @@ def _scatter(work: NDArray, slot: int, batch: NDArray, t: int, lane: int, width:
 
 
 @njit(cache=True)
-def step(nodes: NDArray, terms: NDArray, work: NDArray, nx: int, ny: int) -> bool:
-    """Advance one instance in place, unless its input, next state or output is not finite."""
+def step(nodes: NDArray, terms: NDArray, work: NDArray, held: NDArray, nx: int, ny: int) -> bool:
+    """Advance one instance in place, unless its input, next state or output is not finite.
+
+    Its last inputs are then copied to `held`.
+    """
     _evaluate(nodes, terms, work, (0,))
     next_state = len(work) - ny - nx
     finite = True
@@ -86,6 +89,8 @@ def step(nodes: NDArray, terms: NDArray, work: NDArray, nx: int, ny: int) -> boo
         finite &= np.isfinite(work[slot])
     if finite:
         _carry(work, next_state, 0, nx, (0,))
+        for i in range(len(held)):
+            held[i] = work[len(work) - len(nodes) - 1 - len(held) + i]
     return finite
 
 

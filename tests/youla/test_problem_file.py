@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from youla import catalogue
 from youla.errors import FileError, InputError
-from youla.model.problem import pose
+from youla.model.posing import pose
 from youla.problem_file import read_problem
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.toml"))

@@ -18,7 +18,7 @@ import scipy.linalg
 
 from ren.explicit import Array
 from youla.model.problem import Problem
-from youla.synthesis.lqg import Base, quadratic_weights
+from youla.synthesis.lqg import Base
 
 ABSENT = 1e30  # DAQP's infinity
 # DAQP needs some curvature in the bounds on |·|. This much changes the cost by as large a share.
@@ -59,7 +59,7 @@ def condense(problem: Problem, base: Base, effort: float, blend: float, horizon:
     nz, m, size = problem.model.nz, problem.model.nu, problem.scales.u
     nc = horizon * m
     signals = _predictions(problem, base, horizon)
-    stand_in = np.concatenate(quadratic_weights(problem))
+    stand_in = np.concatenate(problem.quadratic_weights)
     share = (1 - blend) / cost_unit(problem)
     terms = [(term.kind, np.append(term.z, term.u)) for term in problem.norms.terms]
 

@@ -39,6 +39,12 @@ class Circuit:
             signal = past
         return signal
 
+    def smoothed(self, signal: Array, rate: float) -> Array:
+        """Return states that move towards `signal` by the share `rate` at each sample."""
+        mean = self.states(len(signal))
+        self.update(mean, (1 - rate) * mean + rate * signal)
+        return mean
+
     def neurons(
         self, v: Array, low: ArrayLike = -np.inf, high: ArrayLike = np.inf, tanh: ArrayLike = False
     ) -> Array:

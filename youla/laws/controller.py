@@ -14,6 +14,7 @@ from ren.kernel import Stepper
 from youla.errors import Error, InputError
 from youla.laws import files
 from youla.laws.circuit import Circuit
+from youla.laws.loop import limiters, move_limits
 from youla.laws.records import CertificateRecord, ControllerRecord, ExplicitRecord, Limits
 from youla.laws.writing import StrPath
 from youla.model.arguments import per_channel, real_array
@@ -35,8 +36,7 @@ class Controller:
     Parameters
     ----------
     law
-        From y − `y_rest` to u − `u_rest`. Its first `nu` states hold the previous input's
-        deviation, and its last `nu` neurons are the input limits.
+        From y and any reference to u, as deviations from rest, laid out as `youla.laws.loop` says.
     dt
         The sample time in seconds.
     u_rest, y_rest
@@ -47,6 +47,8 @@ class Controller:
         The names of the channels of u and y.
     certificate
         What is proved of `law`, if anything.
+    tracked
+        The number of the measurement that each channel of the reference is for.
     """
 
     def __init__(
@@ -59,9 +61,11 @@ class Controller:
         inputs: Sequence[str],
         measured: Sequence[str],
         certificate: Certificate | None = None,
+        tracked: Sequence[int] = (),
     ) -> None:
         self.law, self.certificate, self.dt = law, certificate, sample_time(dt)
-        self.nu, self.ny = law.ny, law.nu
+        self.tracked = tuple(map(int, tracked))
+        self.nu, self.ny, self.nr = law.ny, law.nu - len(self.tracked), len(self.tracked)
         self.inputs, self.measured = tuple(inputs), tuple(measured)
         self.u_rest = per_channel(u_rest, self.nu, "u_rest")
         self.y_rest = per_channel(y_rest, self.ny, "y_rest")
@@ -71,48 +75,76 @@ class Controller:
         for array in (self.u_rest, self.y_rest, low, high):
             array.flags.writeable = False
         self._require_agreement()
-        self._stepper = Stepper(self._in_users_units())
+        self.du_limits = move_limits(law)
+        self._r_rest = self.y_rest[list(self.tracked)]
+        self._stepper = Stepper(self._in_users_units(), held=self.nr)
+        self.reset()
 
     @property
     def state(self) -> Array:
         """A copy of the law's state, in deviations from rest."""
         return self._stepper.signals[: self.law.nx].copy()
 
-    def step(self, y: ArrayLike, reference: None = None, applied: ArrayLike | None = None) -> Array:
+    @property
+    def unreachable(self) -> bool:
+        """Whether, at the last step, the reference could not be held within the limits.
+
+        The controller then heads for the nearest one that can.
+        """
+        if not self.nr:
+            return False
+        law, signals = self.law, self._stepper.signals
+        end = len(signals) - self.nu - limiters(law)
+        target, demand = np.split(signals[end - self.nu - self.nr : end], [self.nr])
+        asked = self._stepper.held - self._r_rest
+        missed = np.abs(target - asked) > 1e-6 * np.abs(asked).max()
+        return bool(
+            missed.any()
+            or (np.clip(demand, law.low[-self.nu :], law.high[-self.nu :]) != demand).any()
+        )
+
+    def step(
+        self, y: ArrayLike, reference: ArrayLike | None = None, applied: ArrayLike | None = None
+    ) -> Array:
         """Take this sample's measurement and return this sample's input, of shape (nu,).
 
+        `reference` has one value for each `tracked` output; left out, it stays as it was.
         `applied` is the previous command that reached the actuator, if something else drove the
         plant. NaN, infinity or a wrong shape raises `InputError` and leaves the state as it was.
         A value beyond 1e30 skips the sample: the state stays, and the last input is held.
         """
-        if reference is not None:
-            raise InputError(
-                "this controller rejects disturbances and tracks no reference; leave reference out"
-            )
         if applied is not None:
-            return self._follow(y, applied)
-        kind = type(y)
-        if (kind is np.ndarray and y.dtype is _FLOAT) or kind in _PLAIN:  # type: ignore[union-attr]
+            return self._follow(y, reference, applied)
+        kind, other = type(y), type(reference)
+        if ((kind is np.ndarray and y.dtype is _FLOAT) or kind in _PLAIN) and (  # type: ignore[union-attr]
+            reference is None
+            or (other is np.ndarray and reference.dtype is _FLOAT)
+            or other in _PLAIN  # type: ignore[union-attr]
+        ):
             try:
-                u = self._stepper.step(y)
+                u = self._stepper.step(y, reference)
             except (InputError, OverflowError):
                 u = None
             if u is not None:
                 return u
-        return self._careful_step(_sample(y, self.ny, "y"))
+        return self._careful_step(_sample(y, self.ny, "y"), self._reference(reference))
 
     def reset(self, y: ArrayLike | None = None, u: ArrayLike | None = None) -> None:
         """Go to rest, or to the steady state under the reading `y` and the applied input `u`.
 
         The second takes over a running plant without a transient of the controller's own. Either
-        argument, if left out, is at its resting value.
+        argument, if left out, is at its resting value. The reference becomes the tracked outputs'
+        present value, until `step` is given another.
         """
         dy = np.zeros(self.ny) if y is None else _sample(y, self.ny, "y") - self.y_rest
         du = np.zeros(self.nu) if u is None else _sample(u, self.nu, "u") - self.u_rest
         if _absurd(dy) or _absurd(du):
             raise InputError(f"y and u must lie within {ABSURD:g} of rest; found {y!r} and {u!r}")
-        state = _steady_state(self.law, dy, du) if dy.any() or du.any() else 0.0
+        given = np.append(dy, dy[list(self.tracked)])
+        state = _steady_state(self.law, given, du) if dy.any() or du.any() else 0.0
         self._stepper.signals[: self.law.nx] = state
+        self._stepper.signals[self._stepper.explicit.columns["w"]] = 0
+        self._stepper.held[:] = self._r_rest + given[self.ny :]
 
     def save(self, path: StrPath) -> None:
         """Write the law and its certificate, but not the state, for `youla.load`."""
@@ -123,6 +155,7 @@ class Controller:
             u_rest=self.u_rest.tolist(),
             y_rest=self.y_rest.tolist(),
             u_limits=Limits.of(*self.u_limits),
+            tracked=list(self.tracked),
             law=ExplicitRecord.of(self.law),
             certificate=CertificateRecord.of(self.certificate) if self.certificate else None,
         )
@@ -144,6 +177,7 @@ class Controller:
         """Return the law as a discrete `control.NonlinearIOSystem` from y to u, at rest for x = 0.
 
         Its signals have the plant's names, so `control.interconnect` joins the two by itself.
+        A reference is further inputs, each named as its output with "_ref" appended.
         The law includes its sign: close a loop with `control.feedback(plant, law, sign=+1)`.
         """
         import control  # slow to import, and not needed to run the law
@@ -152,7 +186,7 @@ class Controller:
 
         def output(t: float, x: Array, y: Array, params: Any) -> Array:
             scratch._stepper.signals[: self.law.nx] = x
-            return scratch.step(y)
+            return scratch.step(y[: self.ny], y[self.ny :] if self.nr else None)
 
         def update(t: float, x: Array, y: Array, params: Any) -> Array:
             output(t, x, y, params)
@@ -161,7 +195,7 @@ class Controller:
         return control.NonlinearIOSystem(
             update,
             output,
-            inputs=_labels(self.measured),
+            inputs=_labels((*self.measured, *(f"{self.measured[i]}_ref" for i in self.tracked))),
             outputs=_labels(self.inputs),
             states=self.law.nx,
             dt=self.dt,
@@ -177,7 +211,14 @@ class Controller:
             f"{self.law.nx} states, {proof}>"
         )
 
-    def _follow(self, y: ArrayLike, applied: Any) -> Array:
+    def _reference(self, given: Any) -> Array | None:
+        if given is not None and not self.nr:
+            raise InputError(
+                "this controller tracks no reference; leave it out, or design with reference="
+            )
+        return None if given is None else _sample(given, self.nr, "reference")
+
+    def _follow(self, y: ArrayLike, reference: Any, applied: Any) -> Array:
         plain = type(applied) is np.ndarray and applied.dtype is _FLOAT
         if not (plain and applied.shape == (self.nu,)):
             applied = _sample(applied, self.nu, "applied")
@@ -185,22 +226,23 @@ class Controller:
         if _absurd(deviation):
             _sample(applied, self.nu, "applied")  # NaN and infinity are refused, not skipped
             _sample(y, self.ny, "y")
+            self._reference(reference)
             return self._held()
         previous = self._stepper.signals[: self.nu]
         before, previous[:] = previous.copy(), deviation
         try:
-            return self.step(y)
+            return self.step(y, reference)
         except InputError:
             previous[:] = before
             raise
 
-    def _careful_step(self, y: Array) -> Array:
-        u = self._stepper.step(y)
+    def _careful_step(self, y: Array, reference: Array | None) -> Array:
+        u = self._stepper.step(y, reference)
         if u is not None:
             return u
-        if not _absurd(y - self.y_rest):
+        if not (_absurd(y - self.y_rest) or (reference is not None and _absurd(reference))):
             # The state has overflowed: a law without limits may diverge while its loop is open.
-            self.reset()
+            self._stepper.signals[: self.law.nx] = 0
         return self._held()
 
     def _held(self) -> Array:
@@ -208,23 +250,25 @@ class Controller:
 
     def _in_users_units(self) -> Explicit:
         law = self.law
-        circuit = Circuit(self.ny, law.nx + self.ny, law.nv + self.ny + self.nu)
+        circuit = Circuit(law.nu, law.nx + law.nu, law.nv + law.nu + self.nu)
         # The offsets get neurons of their own. Folded into the biases, they would not cancel
         # exactly at rest, and round-off could put u beyond a limit.
         dy = circuit.inputs
         if self.y_rest.any():
-            dy = circuit.neurons(dy - circuit.constant(self.y_rest))
+            dy = circuit.neurons(dy - circuit.constant(np.append(self.y_rest, self._r_rest)))
         du = circuit.embed(law, dy)
         u = circuit.neurons(du + circuit.constant(self.u_rest), *self.u_limits)
         # A fuse: these states overflow on an absurd reading, which makes the stepper refuse the
         # step. The usual step then needs no test in Python.
-        circuit.update(circuit.states(self.ny), dy * (np.finfo(float).max / ABSURD))
+        circuit.update(circuit.states(law.nu), dy * (np.finfo(float).max / ABSURD))
         return circuit.finish(u)
 
     def _require_agreement(self) -> None:
         law, nu, certificate = self.law, self.nu, self.certificate
-        if not (self.ny and 0 < nu <= min(law.nx, law.nv)):
+        if not (self.ny > 0 and 0 < nu <= min(law.nx, law.nv)):
             raise InputError("a law needs a reading, and a state and a limit for each input")
+        if not set(self.tracked) <= set(range(self.ny)) or (self.nr and law.nv < self.nr + 2 * nu):
+            raise InputError(f"tracked = {self.tracked} does not fit the law's readings")
         if (len(self.inputs), len(self.measured)) != (nu, self.ny):
             raise InputError(
                 f"the law has {nu} inputs and {self.ny} readings; found the names "
@@ -238,7 +282,7 @@ class Controller:
                 f"at {(own + self.u_rest).tolist()}"
             )
         if certificate and not (
-            certificate.plant.dt == self.dt
+            (certificate.plant.dt, certificate.plant.ny) == (self.dt, self.ny)
             and all(
                 np.array_equal(getattr(law, field.name), getattr(certificate.law, field.name))
                 for field in fields(law)

@@ -16,7 +16,7 @@ from youla.errors import FileError
 from youla.laws.writing import StrPath, write_atomically
 
 FORMAT = "youla-law"
-VERSION = 1
+VERSION = 2  # version 1 lacks the keys that have a default
 
 # Some JSON tools write every number with a point.
 Whole = Annotated[int, Strict(False)]
@@ -71,7 +71,7 @@ def load(path: StrPath) -> Any:
         )
     try:
         envelope = _Envelope.model_validate(document)
-        if envelope.version != VERSION:
+        if envelope.version < 1:
             raise ValueError(f"there is no format version {envelope.version}")
         if envelope.checksum != checksum(envelope.kind, envelope.content):
             raise ValueError("it was damaged or edited, since its checksum does not match")

@@ -119,5 +119,6 @@ class ControllerRecord(Record):
     u_rest: Vector
     y_rest: Vector
     u_limits: Limits
+    tracked: list[Whole] = []  # noqa: RUF012 (pydantic copies it)
     law: ExplicitRecord
     certificate: CertificateRecord | None

@@ -55,3 +55,29 @@ def whole_number(value: Any, name: str, least: int, most: float = np.inf) -> int
         span = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
         raise InputError(f"{name} must be a whole number {span}; found {value!r:.80}")
     return int(value)
+
+
+def limits(given: Any, name: str, kind: str, channels: int) -> tuple[Array, Array]:
+    """Return (low, high) with one entry for each channel of this `kind`, infinite where absent."""
+    if given is None:
+        given = (None, None)
+    if isinstance(given, np.ndarray):
+        given = given.tolist()
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise InputError(f"{name} must be (low, high); found {given!r:.80}")
+    low, high = (
+        per_channel(_or(end, absent), channels, f"{name}' {side}", infinite=True)
+        for end, absent, side in zip(given, (-np.inf, np.inf), ("low", "high"), strict=True)
+    )
+    for i in np.flatnonzero(low >= high):
+        raise InputError(
+            f"{name} are crossed for {kind} {i}: low = {low[i]:g} is not below high = "
+            f"{high[i]:g}. Give (low, high), each a number or one per {kind}"
+        )
+    return low, high
+
+
+def _or(end: Any, absent: float) -> Any:
+    if isinstance(end, tuple | list):
+        return [absent if value is None else value for value in end]
+    return absent if end is None else end

@@ -14,16 +14,19 @@ Kind = Literal["l1", "l2", "peak"]
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """One norm of the weighted signals. `du` weighs u(t) − u(t − 1)."""
+    """One norm of the weighted signals. `du` weighs u(t) − u(t − 1).
+
+    `u` weighs the input's distance from `steady`, which is the input that holds the reference.
+    """
 
     kind: Kind
     z: Array
     u: Array
     du: Array
 
-    def weighted(self, z: Any, u: Any) -> list[tuple[Array, Any]]:
+    def weighted(self, z: Any, u: Any, steady: Any = None) -> list[tuple[Array, Any]]:
         """Pair the weights with their signals, which are cvxpy expressions."""
-        pairs = [(self.z, z), (self.u, u)]
+        pairs = [(self.z, z), (self.u, u if steady is None else u - steady)]
         if self.du.any():
             pairs.append((self.du, u[1:] - u[:-1]))
         return [(weights, signal) for weights, signal in pairs if weights.any()]
@@ -54,19 +57,20 @@ class Cost:
         )
         return Cost(terms)
 
-    def per_scenario(self, z: Array, u: Array) -> Array:
+    def per_scenario(self, z: Array, u: Array, steady: Array | None = None) -> Array:
         """Return the cost of each scenario of (time, channel, scenario) arrays."""
-        return self._evaluate(z, u, None)
+        return self._evaluate(z, u, steady, None)
 
-    def with_slopes(self, z: Array, u: Array) -> tuple[Array, Array]:
+    def with_slopes(self, z: Array, u: Array, steady: Array | None = None) -> tuple[Array, Array]:
         """Return each scenario's cost, and its derivative by [z; u]."""
         slopes = np.zeros((len(z), z.shape[1] + u.shape[1], z.shape[2]), z.dtype)
-        return self._evaluate(z, u, slopes), slopes
+        return self._evaluate(z, u, steady, slopes), slopes
 
-    def _evaluate(self, z: Array, u: Array, slopes: Array | None) -> Array:
+    def _evaluate(self, z: Array, u: Array, steady: Array | None, slopes: Array | None) -> Array:
         nz, total = z.shape[1], np.zeros(z.shape[2])
+        away = u if steady is None else u - steady
         for term in self.terms:
-            parts = [z, u, np.diff(u, axis=0, prepend=u[:1])][: 2 + term.du.any()]
+            parts = [z, away, np.diff(u, axis=0, prepend=u[:1])][: 2 + term.du.any()]
             weights = np.concatenate([term.z, term.u, term.du][: len(parts)]).astype(z.dtype)[
                 :, None
             ]

@@ -14,13 +14,13 @@ from youla.model import disturbances
 from youla.model.costs import NAMED, Cost, Term
 
 
-def stated_norms(norms: Cost, z: Any, u: Any, count: int = 1) -> Any:
+def stated_norms(norms: Cost, z: Any, u: Any, count: int = 1, steady: Any = None) -> Any:
     """Return the sum of `Cost.per_scenario` in cvxpy, for `count` scenarios that follow in time."""
     length = z.shape[0] // count
     total = 0
     for term in norms.terms:
         peaks = []
-        for weights, signal in term.weighted(z, u):
+        for weights, signal in term.weighted(z, u, steady):
             if signal.shape[0] < z.shape[0]:  # moves, less those from one scenario to the next
                 signal = signal[np.arange(signal.shape[0]) % length != length - 1]
             weighted = signal @ np.diag(weights)[:, weights > 0]

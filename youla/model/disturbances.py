@@ -1,4 +1,4 @@
-"""The disturbances that a controller is designed for. All times are in samples, at most 2,000."""
+"""Families of disturbances and references. All times are in samples, at most 2,000."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ class Disturbance(ABC):
         """Return scenarios of shape (time, channel, scenario); `unseen` ones are for validation."""
 
     @abstractmethod
-    def size(self, channels: int) -> Array:
+    def size(self, channels: int, name: str = "disturbance") -> Array:
         """Return the peak of each channel, or three standard deviations where it has none."""
 
     @property
@@ -37,7 +37,7 @@ class Disturbance(ABC):
         return False
 
     def retimed(self) -> "Disturbance":
-        """Return the signal with a fixed hold, gap or period varied by ±40%; else this one."""
+        """Return the signal with a fixed hold or gap varied by ±40%; else this one."""
         return self
 
     def __add__(self, other: "Disturbance") -> "Disturbance":
@@ -60,8 +60,8 @@ class _Generated(Disturbance):
     def draw(self, rng: Generator, shape: Shape, unseen: bool = False) -> Array:
         return self._unit(rng, shape) * self.size(shape[1])[:, None]
 
-    def size(self, channels: int) -> Array:
-        return per_channel(self.amplitude, channels, "the disturbance's amplitude")
+    def size(self, channels: int, name: str = "disturbance") -> Array:
+        return per_channel(self.amplitude, channels, f"the {name}'s amplitude")
 
     @property
     def timescale(self) -> float:
@@ -69,7 +69,7 @@ class _Generated(Disturbance):
 
     def retimed(self) -> Disturbance:
         shortest, longest = self.span
-        if shortest != longest or shortest < 3 or isinstance(self, Noise):
+        if shortest != longest or shortest < 3 or isinstance(self, Noise | Sines):
             return self
         return replace(self, span=(round(0.6 * shortest), round(1.4 * longest)))
 
@@ -93,6 +93,16 @@ class Steps(_Generated):
 
     def _unit(self, rng: Generator, shape: Shape) -> Array:
         return self._events(rng, shape)[0]
+
+
+class Ramps(_Generated):
+    def _unit(self, rng: Generator, shape: Shape) -> Array:
+        levels, ages = self._events(rng, (shape[0] + int(self.span[1]), *shape[1:]))
+        signal = np.empty(shape)
+        for k in np.ndindex(shape[1:]):
+            corners = np.flatnonzero(ages[:, *k] == 0)
+            signal[:, *k] = np.interp(range(shape[0]), corners, [0, *levels[corners[1:], *k]])
+        return signal
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +140,8 @@ class Sum(Disturbance):
     def draw(self, rng: Generator, shape: Shape, unseen: bool = False) -> Array:
         return self.first.draw(rng, shape, unseen) + self.second.draw(rng, shape, unseen)
 
-    def size(self, channels: int) -> Array:
-        return self.first.size(channels) + self.second.size(channels)
+    def size(self, channels: int, name: str = "disturbance") -> Array:
+        return self.first.size(channels, name) + self.second.size(channels, name)
 
     @property
     def timescale(self) -> float:
@@ -167,10 +177,10 @@ class Recording(Disturbance):
         times = np.arange(shape[0])[:, None] + rng.integers(0, last + 1, shape[2])
         return np.ascontiguousarray(part[times % len(part)].transpose(0, 2, 1))
 
-    def size(self, channels: int) -> Array:
+    def size(self, channels: int, name: str = "disturbance") -> Array:
         if self.values.shape[1] != channels:
             raise InputError(
-                f"the disturbance must have shape (time, channel) = (any, {channels}); "
+                f"the {name} must have shape (time, channel) = (any, {channels}); "
                 f"found {self.values.shape}"
             )
         return np.abs(self.values).max(axis=0)
@@ -192,6 +202,11 @@ def steps(amplitude: Any, hold: int | tuple[int, int] = 50) -> Disturbance:
     return Steps(sizes(amplitude, "amplitude"), _span(hold, "hold"))
 
 
+def ramps(amplitude: Any, every: int | tuple[int, int] = 50) -> Disturbance:
+    """Straight lines from zero through levels drawn evenly from ±`amplitude`, `every` so often."""
+    return Ramps(sizes(amplitude, "amplitude"), _span(every, "every"))
+
+
 def impulses(amplitude: Any, every: int | tuple[int, int] = 50, width: int = 1) -> Disturbance:
     """Pulses of `width` samples, drawn evenly from ±`amplitude`, `every` so many samples."""
     span = _span(every, "every")
@@ -211,22 +226,20 @@ def noise(std: Any, correlation: float = 0) -> Disturbance:
     return Noise(3 * sizes(std, "std"), _span(correlation, "correlation", least=0, whole=False))
 
 
-def as_disturbance(given: Any) -> Disturbance:
-    """Accept a generator, or the user's own array."""
+def as_disturbance(given: Any, name: str = "disturbance", rest: Any = 0.0) -> Disturbance:
+    """Accept a generator, or the user's own array, from which `rest` is taken."""
     if isinstance(given, Disturbance):
         return given
-    if given is None:
-        raise InputError(
-            "a disturbance is needed to design for: give disturbance=youla.steps(amplitude, hold), "
-            "another generator, or an array of shape (time, channel)"
-        )
-    values = real_array(given, "the disturbance")
+    values = real_array(given, f"the {name}")
     if values.ndim not in (1, 2) or len(values) < 20:
         raise InputError(
-            "a recorded disturbance must have shape (time, channel), with at least 20 samples; "
-            f"found shape {values.shape}"
+            f"the {name} must be a generator, such as youla.steps(amplitude, hold), or an array of "
+            f"shape (time, channel) with at least 20 samples; found shape {values.shape}"
         )
-    return Recording(values.reshape(len(values), -1))
+    values = values.reshape(len(values), -1)
+    if np.ndim(rest):
+        Recording(values).size(len(rest), name)
+    return Recording(values - rest)
 
 
 def _span(given: Any, name: str, least: int = 1, whole: bool = True) -> tuple[float, float]:

@@ -24,7 +24,7 @@ class NonlinearPlant:
     """x⁺ = `advance`(x, u + d) and y = `output`(x, u + d), at rest at (`x`, `u`).
 
     `feedthrough` says whether `output` depends on its second argument.
-    `scenarios` is how many runs a validation case can afford.
+    `scenarios` is how many runs a validation case can afford. u arrives `delay` samples late.
     """
 
     advance: BatchMap
@@ -33,6 +33,7 @@ class NonlinearPlant:
     u: Array
     feedthrough: bool
     scenarios: int
+    delay: tuple[int, ...] = ()
 
 
 def batched(function: Callable[[Array, Array], Any], size: int) -> BatchMap:

@@ -32,6 +32,7 @@ class Plant:
     `inputs`, `measured` and `performance` name the channels of u, y and z in plots and summaries.
 
     y is read before the new input acts, so D22 multiplies the previous sample's input.
+    An initial state x0 starts the plant at `B0`·x0, which by default is x0 itself.
     """
 
     A: Array
@@ -43,6 +44,7 @@ class Plant:
     C2: Array
     D21: Array
     D22: Array
+    B0: Array
     dt: float | None
     inputs: tuple[str, ...]
     measured: tuple[str, ...]
@@ -60,6 +62,7 @@ class Plant:
         D12: Any = None,
         D21: Any = None,
         D22: Any = None,
+        B0: Any = None,
         dt: float | None = None,
         inputs: Sequence[str] | None = None,
         measured: Sequence[str] | None = None,
@@ -94,6 +97,12 @@ class Plant:
                 )
             matrix.flags.writeable = False
             object.__setattr__(self, name, matrix)
+        start = np.eye(count["x"]) if B0 is None else _matrix(B0, "B0")
+        if len(start) != count["x"]:
+            raise InputError(
+                f"B0 must have a row for each of {count['x']} states; found {len(start)}"
+            )
+        object.__setattr__(self, "B0", start)
         object.__setattr__(self, "dt", None if dt is None else sample_time(dt, continuous=True))
         named = (
             ("inputs", "u", inputs),
@@ -146,6 +155,7 @@ class Plant:
             A=left @ self.A @ right,
             B1=left @ self.B1,
             B2=left @ self.B2,
+            B0=left @ self.B0,
             C1=self.C1 @ right,
             C2=self.C2 @ right,
         )

@@ -1,52 +1,54 @@
 """One design problem, checked and complete."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 from numpy.random import Generator
 
 from ren.explicit import Array
-from youla.errors import InputError, PlantError
 from youla.model import custom
-from youla.model.arguments import per_channel, sizes
-from youla.model.costs import NAMED, Cost
-from youla.model.disturbances import Disturbance, as_disturbance
+from youla.model.costs import Cost
+from youla.model.disturbances import Disturbance
 from youla.model.margin import Margin
 from youla.model.nonlinear import NonlinearPlant
 from youla.model.plant import MARGINAL, Plant
-from youla.model.realisation import (
-    Scales,
-    balanced,
-    natural_scales,
-    require_stabilisable,
-    slowest_time_constant,
-    steady_reach,
-)
-from youla.model.sampling import sample
+from youla.model.realisation import Scales, balanced, slowest_time_constant
+from youla.model.scenarios import Run, Scenarios
+from youla.model.steady import Steady, steady_states
 
-# Sensor noise is at least this share of a measurement's natural size, and a millionth of its
-# range. Without any, the best gains are larger than single precision can carry.
-NOISE_FLOOR = 3e-5
+# What a sample costs whose output lies past a limit by all its room, over a large error's cost.
+_BREACH = 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The plant, sampled and in deviations from `u_rest` and `y_rest`, and what is asked of it.
+    """The plant, sampled and in deviations from rest, and what is asked of it.
 
-    `u_limits` is in the user's units. `norms` is the cost where that is built in, and otherwise
-    the sum of built-in norms that is nearest to `own_cost`.
+    The limits are in the user's units. `tracked` numbers the measurements that follow `reference`.
+    Unless `disturbed`, the user gave no disturbance: `disturbance` is then a small load that laws
+    are tuned on, and unseen scenarios are without it. `norms` is the cost where that is built in,
+    and otherwise the sum of built-in norms that is nearest to `own_cost`.
     """
 
     plant: Plant
     nonlinear: NonlinearPlant | None
     feedthrough: bool
+    input_delay: Array
+    x_rest: Array | None
     u_rest: Array
     y_rest: Array
     u_limits: tuple[Array, Array]
+    du_limits: tuple[Array, Array]
+    y_limits: tuple[Array, Array]
     disturbance: Disturbance
+    disturbed: bool
+    reference: Disturbance | None
+    tracked: Array
+    initial_state: Array
     noise: Array
     noise_raised: bool
     norms: Cost
@@ -63,8 +65,18 @@ class Problem:
     @cached_property
     def horizon(self) -> int:
         """The number of samples in a scenario."""
-        events = max(200, 4 * self.disturbance.timescale)
+        signals = [self.reference] if self.reference else []
+        signals += [self.disturbance] * self.disturbed
+        events = max([200, *(4 * signal.timescale for signal in signals)])
         return int(max(events, min(4 * slowest_time_constant(self.plant), 600)))
+
+    @property
+    def nr(self) -> int:
+        return len(self.tracked)
+
+    @cached_property
+    def reference_size(self) -> Array:
+        return self.reference.size(self.nr) if self.reference else np.zeros(0)
 
     @property
     def room(self) -> tuple[Array, Array]:
@@ -72,33 +84,125 @@ class Problem:
         return self.u_limits[0] - self.u_rest, self.u_limits[1] - self.u_rest
 
     @property
+    def y_room(self) -> tuple[Array, Array]:
+        """The output limits, as deviations from rest."""
+        return self.y_limits[0] - self.y_rest, self.y_limits[1] - self.y_rest
+
+    @property
     def limited(self) -> Array:
-        """Which inputs have a limit."""
-        return np.isfinite(self.u_limits[0]) | np.isfinite(self.u_limits[1])
+        """Which inputs have a limit on their size."""
+        return np.isfinite(self.u_limits).any(axis=0)
+
+    @property
+    def rate_limited(self) -> Array:
+        """Which inputs have a limit on their moves."""
+        return np.isfinite(self.du_limits).any(axis=0)
+
+    @property
+    def y_limited(self) -> Array:
+        """Which measurements have a limit."""
+        return np.isfinite(self.y_limits).any(axis=0)
 
     @cached_property
     def saturating(self) -> bool:
-        """Whether there are limits that the proof can include. That takes a stable plant."""
-        return bool(self.limited.any()) and self.plant.stable
+        """Whether there are limits that the proof includes: of size alone, on a stable plant."""
+        return bool(self.limited.any()) and not self.rate_limited.any() and self.plant.stable
+
+    @cached_property
+    def quadratic_weights(self) -> tuple[Array, Array]:
+        """Weights on z and u whose squares stand in for the cost, normalised to its size."""
+        size = np.concatenate([self.scales.z, self.scales.u])
+        squares = np.zeros(len(size))
+        for term in self.norms.terms:
+            weights = np.concatenate([term.z, np.hypot(term.u, 0.3 * term.du)])
+            # |s| is about s² over its typical size, taken as a tenth of the size without control.
+            squares += weights**2 / (1.0 if term.kind == "l2" else 0.1 * weights @ size)
+        on_z, on_u = np.split(np.sqrt(squares / (squares @ size**2)), [len(self.scales.z)])
+        return on_z, on_u
+
+    @cached_property
+    def steady(self) -> Steady:
+        """The steady states of `model`. Tracking errors count as they do in the cost."""
+        model, size, (on_z, on_u) = self.model, self.scales.u, self.quadratic_weights
+        z = on_z[:, None] * np.hstack([model.C1, model.D11, model.D12 * size])
+        u = scipy.linalg.block_diag(np.zeros((0, model.nx + model.nd)), np.diag(on_u * size))
+        y = model.C2 / self.scales.y[:, None]
+        weights = np.linalg.norm(z[:, : model.nx] @ np.linalg.pinv(y, 1e-9), axis=0)
+        weights = (np.maximum(weights, 1e-3) / self.scales.y)[self.tracked]
+        return steady_states(model, size, np.vstack([z, u]), self.tracked, weights)
 
     def scenarios(
-        self, rng: Generator, count: int, shape: Disturbance | None = None, unseen: bool = False
-    ) -> tuple[Array, Array]:
-        """Draw disturbances and sensor noise, each of shape (time, channel, scenario)."""
-        d = (shape or self.disturbance).draw(rng, (self.horizon, self.plant.nd, count), unseen)
-        return d, self.noise[:, None] * rng.standard_normal((self.horizon, self.plant.ny, count))
+        self,
+        rng: Generator,
+        count: int,
+        *,
+        d: Disturbance | None = None,
+        r: Disturbance | None = None,
+        unseen: bool = False,
+    ) -> Scenarios:
+        """Draw scenarios, with `d` or `r` in place of the problem's own signal if given."""
+        length, plant, reference = self.horizon, self.plant, r or self.reference
+        load = (d or self.disturbance).draw(rng, (length, plant.nd, count), unseen)
+        return Scenarios.of(
+            load if d or self.disturbed or not unseen else np.zeros_like(load),
+            self.noise[:, None] * rng.standard_normal((length, plant.ny, count)),
+            reference.draw(rng, (length, self.nr, count), unseen) if reference else None,
+            self.initial_state[:, None] * rng.uniform(-1, 1, (len(self.initial_state), count)),
+        )
 
-    def cost(self, z: Array, u: Array, y: Array, theta: Array) -> Array:
-        """Return each scenario's cost, from deviations of shape (time, channel, scenario)."""
+    def errors(self, z: Array, r: Array) -> tuple[Array, Array | None]:
+        """Return z less its steady value under the reference `r`, and the steady input."""
+        if not self.nr:
+            return z, None
+        steady = self.steady
+        held = (np.vstack([steady.z, steady.u]) @ steady.aim).astype(r.dtype) @ r
+        return z - held[:, : len(steady.z)], held[:, len(steady.z) :]
+
+    def cost(self, run: Run, theta: Array) -> Array:
+        """Return each scenario's cost."""
         function = self.own_cost
         if function is None:
-            return self.norms_cost(z, u)
-        signals = self.as_seen(z, u, y)
+            return self.norms_cost(run)
+        signals = self._as_seen(run)
         return custom.evaluate(lambda s: [custom.stated_cost(function, s)], signals, theta)[0]
 
-    def norms_cost(self, z: Array, u: Array) -> Array:
+    def norms_cost(self, run: Run) -> Array:
         with np.errstate(all="ignore"):
-            return np.nan_to_num(self.norms.per_scenario(z, u), nan=np.inf, posinf=np.inf)
+            z, steady = self.errors(run.z, run.r)
+            costs = self.norms.per_scenario(z, run.u, steady)
+            return np.nan_to_num(costs, nan=np.inf, posinf=np.inf)
+
+    def beyond(self, y: Array, inset: Any = 0.0) -> Array:
+        """Return how far y lies above its upper limit (positive) or below its lower (negative).
+
+        The limits are moved inwards by the share `inset` of their room.
+        """
+        low, high = ((end * (1 - inset)).astype(y.dtype)[:, None] for end in self.y_room)
+        return y - np.clip(y, low, high)
+
+    @cached_property
+    def prices(self) -> Array:
+        """What tuning charges, in the cost's units, for each unit that a y lies past a limit."""
+        z, y = self.scales.z, self.scales.y
+        if self.nr:
+            reach = self.steady.aim * self.reference_size
+            z = np.maximum(np.abs(self.steady.z @ reach).sum(axis=1), z)
+        large = self.norms.per_scenario(z[None, :, None], self.scales.u[None, :, None])[0]
+        room = np.abs(self.y_room)
+        room = np.where(np.isfinite(room), room, 0).max(axis=0)
+        return _BREACH * large / np.where(room > 0, room, y) * self.y_limited
+
+    def penalty(self, y: Array) -> Array:
+        """Return each scenario's charge for breaking the output limits."""
+        if not self.y_limited.any():
+            return np.zeros(y.shape[2])
+        with np.errstate(all="ignore"):
+            charge = self.prices @ np.abs(self.beyond(y)).mean(axis=0)
+        return np.nan_to_num(charge, nan=np.inf, posinf=np.inf)
+
+    def merit(self, run: Run) -> Array:
+        """Return what a search for gains minimises: each scenario's norms and its penalty."""
+        return self.norms_cost(run) + self.penalty(run.y)
 
     @cached_property
     def can_run_away(self) -> bool:
@@ -116,19 +220,18 @@ class Problem:
         factor, share = (100, 0.4) if self.plant.radius > 1 + MARGINAL else (1_000, 0.8)
         return float(factor * np.quantile(np.abs(costs), share, method="lower"))
 
-    def excess(self, z: Array, u: Array, y: Array, theta: Array) -> Array:
+    def excess(self, run: Run, theta: Array) -> Array:
         """Return by how much each constraint is broken in each scenario; below 0 where it holds."""
         function = self.constraints
         if function is None:
-            return np.zeros((0, z.shape[2]))
-        signals = self.as_seen(z, u, y)
+            return np.zeros((0, run.z.shape[2]))
+        signals = self._as_seen(run)
         return custom.evaluate(lambda s: custom.stated_excesses(function, s), signals, theta)
 
     def excess_at_rest(self, theta: Array) -> Array:
         """Return `excess` for one scenario in which nothing moves."""
-        plant = self.plant
-        z, u, y = (np.zeros((self.horizon, n, 1)) for n in (plant.nz, plant.nu, plant.ny))
-        return self.excess(z, u, y, theta)
+        counts = (self.plant.nz, self.plant.nu, self.plant.ny, self.nr)
+        return self.excess(Run(*(np.zeros((self.horizon, n, 1)) for n in counts)), theta)
 
     def as_seen(self, z: Any, u: Any, y: Any) -> dict[str, Any]:
         """Return deviations, in numpy or cvxpy, as a user's cost and constraints see them."""
@@ -139,123 +242,6 @@ class Problem:
 
         return {"z": z, "u": absolute(u, self.u_rest), "y": absolute(y, self.y_rest)}
 
-
-def pose(
-    plant: Any,
-    *,
-    disturbance: Any = None,
-    dt: Any = None,
-    operating_point: Any = None,
-    u_limits: Any = None,
-    cost: Any = "l2",
-    constraints: Any = None,
-    noise: Any = 0.0,
-    model_error: Any = 0.1,
-    delay_error: Any = 1,
-) -> Problem:
-    """Check the arguments of `youla.design`, and gather them."""
-    margin = Margin(model_error, delay_error)
-    sampled = sample(plant, dt, operating_point)
-    linear = sampled.plant
-    limits = _limits(u_limits, sampled.u)
-    signal = as_disturbance(disturbance)
-    size = signal.size(linear.nd)
-    if not size.any():
-        raise InputError("the disturbance is zero, so there is nothing to design for")
-    require_stabilisable(linear)
-    _require_way_back(linear, limits[0] < sampled.u, limits[1] > sampled.u)
-    scales = natural_scales(linear, size)
-    if isinstance(noise, Disturbance):
-        raise InputError("noise is the sensors' standard deviation: give a number, not a generator")
-    sensors = per_channel(sizes(0.0 if noise is None else noise, "noise"), linear.ny, "noise")
-    floor = NOISE_FLOOR * (scales.y + steady_reach(linear, size) / 30)
-    if isinstance(cost, str) and cost in NAMED:
-        cost = NAMED[cost]()
-    if any(cost is norm for norm in NAMED.values()):
-        cost = cost()
-    if not (isinstance(cost, Cost) or callable(cost)):
-        raise InputError(
-            'cost must be "l1", "l2", "peak", a weighted one such as youla.l1(z=[1, 2], u=0.1), or '
-            f"a function from the signals to a cvxpy expression; found {cost!r:.80}"
-        )
-    if not (constraints is None or callable(constraints)):
-        raise InputError(
-            "constraints must be a function from the signals to a list of cvxpy constraints, such "
-            f"as lambda z: [cp.abs(z) <= 1]; found {type(constraints).__name__}"
-        )
-    problem = Problem(
-        plant=linear,
-        nonlinear=sampled.nonlinear,
-        feedthrough=sampled.feedthrough,
-        u_rest=sampled.u,
-        y_rest=sampled.y,
-        u_limits=limits,
-        disturbance=signal,
-        noise=np.maximum(sensors, floor),
-        noise_raised=bool((sensors < floor).any()),
-        norms=(cost if isinstance(cost, Cost) else NAMED["l2"]()).sized(linear.nz, linear.nu),
-        own_cost=None if isinstance(cost, Cost) else cost,
-        constraints=constraints,
-        margin=margin,
-        scales=scales,
-    )
-    # Evaluated once at rest, so that a faulty function is refused before any work.
-    problem.excess_at_rest(np.zeros(1))
-    return problem if problem.own_cost is None else replace(problem, norms=_nearest(problem))
-
-
-def _nearest(problem: Problem) -> Cost:
-    plant = problem.plant
-    # A cost on y is read as one on the z that it is a combination of.
-    to_y = plant.C2 @ np.linalg.pinv(plant.C1)
-
-    def cost(z: Array, u: Array) -> Array:
-        return problem.cost(z, u, to_y @ z, np.zeros(1))
-
-    return custom.nearest_norms(cost, problem.scales.z, problem.scales.u, problem.horizon)
-
-
-def _require_way_back(plant: Plant, can_fall: Array, can_rise: Array) -> None:
-    """Refuse limits under which a mode that does not decay can only be pushed one way."""
-    poles, modes = np.linalg.eig(plant.A.T)
-    for pole, mode in zip(poles, modes.T, strict=True):
-        push = (mode @ plant.B2).real
-        directions = np.concatenate([push[can_rise], -push[can_fall]])
-        one_way = not ((directions > 0).any() and (directions < 0).any())
-        if pole.imag == 0 and pole.real >= 1 - 1e-9 and push.any() and one_way:
-            raise PlantError(
-                "the input rests on one of its u_limits, so the plant's mode at z = "
-                f"{pole.real:.6g}, which does not decay, can only be pushed one way. Give the "
-                "input that holds the plant at rest as operating_point={'u': ...}"
-            )
-
-
-def _limits(given: Any, rest: Array) -> tuple[Array, Array]:
-    if given is None:
-        given = (None, None)
-    if isinstance(given, np.ndarray):
-        given = given.tolist()
-    if not isinstance(given, tuple | list) or len(given) != 2:
-        raise InputError(f"u_limits must be (low, high); found {given!r:.80}")
-    low, high = (
-        per_channel(_or(end, absent), len(rest), f"u_limits' {name}", infinite=True)
-        for end, absent, name in zip(given, (-np.inf, np.inf), ("low", "high"), strict=True)
-    )
-    for i in range(len(rest)):
-        if low[i] >= high[i]:
-            raise InputError(
-                f"u_limits are crossed for input {i}: low = {low[i]:g} is not below high = "
-                f"{high[i]:g}. Give (low, high), each a number or one per input"
-            )
-        if not low[i] <= rest[i] <= high[i]:
-            raise InputError(
-                f"u_limits [{low[i]:g}, {high[i]:g}] of input {i} exclude its resting value "
-                f"{rest[i]:g}; give the resting input as operating_point={{'u': ...}}"
-            )
-    return low, high
-
-
-def _or(end: Any, absent: float) -> Any:
-    if isinstance(end, tuple | list):
-        return [absent if value is None else value for value in end]
-    return absent if end is None else end
+    def _as_seen(self, run: Run) -> dict[str, Any]:
+        with np.errstate(all="ignore"):
+            return self.as_seen(self.errors(run.z, run.r)[0], run.u, run.y)

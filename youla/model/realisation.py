@@ -104,6 +104,16 @@ def natural_scales(plant: Plant, disturbance: Array) -> Scales:
     return Scales(_or_one(disturbance), u, z, y)
 
 
+def load_like(plant: Plant, y: Array) -> Array:
+    """Return the size of each disturbance that soon moves some measurement by its entry of `y`."""
+    reach = [
+        np.linalg.norm(np.hstack([plant.C2 @ gramian_factor(plant.A, B, _SHORT), D]), axis=1)
+        for B, D in zip(plant.B1.T[:, :, None], plant.D21.T[:, :, None], strict=True)
+    ]
+    share = (np.array(reach)[:, y > 0] / y[y > 0]).max(axis=1, initial=0.0)
+    return np.divide(1, share, out=np.zeros_like(share), where=share > 0)
+
+
 def steady_reach(plant: Plant, disturbance: Array) -> Array:
     """Return how far a held disturbance moves each measurement of a stable plant; else zero."""
     if not plant.stable:

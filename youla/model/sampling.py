@@ -10,7 +10,7 @@ import scipy.linalg
 
 from ren.explicit import Array
 from youla.errors import InputError, PlantError, TooLargeError
-from youla.model.arguments import per_channel, real_array
+from youla.model.arguments import per_channel, real_array, whole_number
 from youla.model.cartpole import CartPole
 from youla.model.nonlinear import BatchMap, NonlinearPlant, batched, jacobians, runge_kutta
 from youla.model.plant import Plant, sample_time
@@ -23,18 +23,36 @@ MAX_CHANNELS = 200
 
 @dataclass(frozen=True, eq=False)
 class Sampled:
-    """A discrete plant without D22, in deviations from the resting input `u` and reading `y`."""
+    """A discrete plant without D22, in deviations from the resting `x`, `u` and `y`.
+
+    `x` is in the user's coordinates. A transfer function has none.
+    """
 
     plant: Plant
+    x: Array | None
     u: Array
     y: Array
     feedthrough: bool
     nonlinear: NonlinearPlant | None = None
 
 
-def sample(system: Any, dt: Any, operating_point: Any) -> Sampled:
-    """Linearise `system` if it is nonlinear, and sample it if it is continuous."""
-    point = _point(operating_point)
+def sample(system: Any, dt: Any, operating_point: Any, input_delay: Any = 0) -> Sampled:
+    """Linearise `system` if it is nonlinear, sample it if it is continuous, and delay its inputs."""
+    sampled = _undelayed(system, dt, _point(operating_point))
+    plant, real = sampled.plant, sampled.nonlinear
+    delay = tuple(
+        whole_number(late, "input_delay, in samples,", 0, MAX_STATES)
+        for late in per_channel(input_delay, plant.nu, "input_delay").tolist()
+    )
+    if not any(delay):
+        return sampled
+    _require_size(plant.nx + sum(delay), plant.nu, 0)
+    return replace(
+        sampled, plant=_delayed(plant, delay), nonlinear=real and replace(real, delay=delay)
+    )
+
+
+def _undelayed(system: Any, dt: Any, point: dict[str, Any]) -> Sampled:
     if isinstance(system, Plant):
         return _linear(system, _agreed(system.dt, dt), point)
     if isinstance(system, CartPole):
@@ -58,7 +76,8 @@ def sample(system: Any, dt: Any, operating_point: Any) -> Sampled:
     if isinstance(system, control.TransferFunction):
         if "x" in point and "y" not in point and np.any(point["x"]):
             raise InputError("a transfer function has no x; give operating_point's u and y")
-        return _linear(bare_plant(*realise(system), dt=own, **names), dt, point)
+        plant = bare_plant(*realise(system), dt=own, **names)
+        return replace(_linear(plant, dt, {k: v for k, v in point.items() if k != "x"}), x=None)
     if isinstance(system, control.StateSpace):
         plant = bare_plant(system.A, system.B, system.C, system.D, dt=own, **names)
         return _linear(plant, dt, point)
@@ -154,11 +173,12 @@ def _linear(plant: Plant, dt: float, point: dict[str, Any]) -> Sampled:
     _require_size(plant.nx, plant.nu, max(plant.ny, plant.nz, plant.nd))
     u = per_channel(point.get("u", 0), plant.nu, "operating_point's u")
     y = per_channel(point.get("y", 0), plant.ny, "operating_point's y")
+    x = per_channel(point.get("x", 0), plant.B0.shape[1], "operating_point's x")
     if "x" in point and "y" not in point:
-        y = plant.C2 @ per_channel(point["x"], plant.nx, "operating_point's x") + plant.D22 @ u
+        y = plant.C2 @ plant.B0 @ x + plant.D22 @ u
     if plant.dt == 0:
         plant = _held(plant, dt)
-    return Sampled(_without_feedthrough(plant), u, y, bool(plant.D22.any()))
+    return Sampled(_without_feedthrough(plant), x, u, y, bool(plant.D22.any()))
 
 
 def _held(plant: Plant, dt: float) -> Plant:
@@ -188,7 +208,23 @@ def _without_feedthrough(plant: Plant) -> Plant:
         C1=np.pad(plant.C1, ((0, 0), (0, m))),
         C2=np.hstack([plant.C2, plant.D22]),
         D22=np.zeros_like(plant.D22),
+        B0=np.pad(plant.B0, ((0, m), (0, 0))),
     )
+
+
+def _delayed(plant: Plant, delay: tuple[int, ...]) -> Plant:
+    """Keep the inputs that are on their way as states."""
+    n, kept = plant.nx, sum(delay)
+    # Signals are rows over [x, past inputs, u].
+    x, past, u = np.split(np.eye(n + kept + plant.nu), [n, n + kept])
+    lines = [np.vstack(line) for line in zip(u, np.split(past, np.cumsum(delay)[:-1]), strict=True)]
+    acting = np.array([line[-1] for line in lines])
+    following = np.vstack([plant.A @ x + plant.B2 @ acting, *(line[:-1] for line in lines)])
+    A, B2 = np.hsplit(following, [n + kept])
+    C1, D12 = np.hsplit(plant.C1 @ x + plant.D12 @ acting, [n + kept])
+    B0, B1 = (np.pad(B, ((0, kept), (0, 0))) for B in (plant.B0, plant.B1))
+    C2 = np.pad(plant.C2, ((0, 0), (0, kept)))
+    return replace(plant, A=A, B0=B0, B1=B1, B2=B2, C1=C1, C2=C2, D12=D12)
 
 
 def _linearised(
@@ -221,6 +257,6 @@ def _linearised(
                 "linearisation"
             )
         update = runge_kutta(update, dt, substeps)
-    linear = _linear(plant, dt, {"u": u, "y": output(x[:, None], u[:, None])[:, 0]})
+    linear = _linear(plant, dt, {"x": x, "u": u, "y": output(x[:, None], u[:, None])[:, 0]})
     real = NonlinearPlant(update, output, x, u, bool(plant.D22.any()), scenarios)
     return replace(linear, nonlinear=real)

@@ -10,6 +10,7 @@ from youla.errors import InputError
 from youla.model.arguments import real_array
 from youla.model.margin import Margin
 from youla.model.plant import Plant
+from youla.proof.feedforward import governor_settles
 from youla.proof.lure import Lure, ends_in_limits, in_basis, inverse_of, open_loop
 from youla.proof.region import Region
 
@@ -24,7 +25,8 @@ class Certificate:
 
         [A B; C D]ᵀ diag(P, Λ) [A B; C D] ≺ diag(P, Λ)
 
-    So any two trajectories under the same disturbance and noise converge to each other.
+    So any two trajectories under the same disturbance, noise and reference converge to each other.
+    A tracking law's governor is not in the loop, and has a check of its own: see `feedforward`.
 
     Attributes
     ----------
@@ -32,8 +34,8 @@ class Certificate:
         The gain error, and the whole samples of extra delay, that are proved for each input.
     scope
         "global": with any limits inside the proof. "unsaturated": only while no input is at a
-        limit. "regional": the same, and on the exact model, from rest, no input reaches a limit
-        while |d| ≤ `disturbance_bound` and |sensor noise| ≤ `noise_bound`, whatever their shape.
+        limit of its size or its rate. "regional": the same, and on the exact model, from rest and
+        with the reference at rest, no input reaches a limit while |d| ≤ `disturbance_bound` and |sensor noise| ≤ `noise_bound`, whatever their shape.
     linearised
         Whether `plant` is the linearisation of a nonlinear plant, of which nothing is proved.
     """
@@ -69,8 +71,8 @@ class Certificate:
         plant, law = self.plant, self.law
         if not (isinstance(plant, Plant) and isinstance(law, Explicit)):
             return False
-        fits = (law.nu, law.ny) == (plant.ny, plant.nu) and ends_in_limits(law)
-        if not (fits and plant.dt) or plant.D22.any():
+        fits = law.nu >= plant.ny and law.ny == plant.nu and ends_in_limits(law)
+        if not (fits and plant.dt) or plant.D22.any() or not governor_settles(law, plant.ny):
             return False
         basis = real_array(self.basis, "basis")
         multipliers = real_array(self.multipliers, "multipliers")
@@ -84,7 +86,7 @@ class Certificate:
         d, noise = (real_array(bound, "a bound") for bound in bounds)
         if (d.shape, noise.shape) != ((plant.nd,), (plant.ny,)):
             return False
-        region = Region(in_basis(system, basis, multipliers), multipliers, law)
+        region = Region(in_basis(system, basis, multipliers), multipliers, law, plant.ny)
         return region.holds(np.concatenate([d, noise]))
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ren.explicit import Array, Explicit
-from youla.laws.loop import close_loop
+from youla.laws.loop import close_loop, limiters
 from youla.model.margin import Margin
 from youla.model.plant import Plant
+from youla.proof.feedforward import feedback_part
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ def ends_in_limits(law: Explicit) -> bool:
 def nonlinear_neurons(law: Explicit, saturating: bool) -> Array:
     """Mark the neurons that the proof must cover. Unless `saturating`, the limits are not."""
     marked = law.tanh | np.isfinite(law.low) | np.isfinite(law.high)
-    marked[law.nv - law.ny :] &= saturating
+    marked[law.nv - limiters(law) :] &= saturating
     return marked
 
 
@@ -69,7 +70,8 @@ def resolve(loop: Explicit, cut: Array) -> Array:
 
 
 def open_loop(plant: Plant, law: Explicit, margin: Margin, saturating: bool) -> Lure:
-    """Cut the loop at the model error and at every nonlinear neuron."""
+    """Cut the loop at the model error and at every nonlinear neuron that a reading reaches."""
+    law = feedback_part(law, plant.ny)[0]
     loop = close_loop(plant, law, weight=margin.weight)
     cut = np.concatenate([np.zeros(plant.ny, dtype=bool), nonlinear_neurons(law, saturating)])
     signals = resolve(loop, cut)

@@ -6,6 +6,8 @@ The bound is the ℓ1 norm of the loop's impulse responses, so it holds for ever
 import numpy as np
 
 from ren.explicit import Array, Explicit
+from youla.laws.loop import limiters
+from youla.proof.feedforward import feedback_part
 from youla.proof.lure import Lure, nonlinear_neurons
 
 _BLOCK = 64
@@ -31,17 +33,18 @@ def impulse_sums(A: Array, B: Array, C: Array, D: Array) -> Array:
 class Region:
     """The loop on the exact model, from rest, with the limits taken as inactive.
 
-    `system` is in the basis of a certificate that has been checked.
+    `system` is in the basis of a certificate that has been checked. Any reference is at rest.
     """
 
-    def __init__(self, system: Lure, multipliers: Array, law: Explicit) -> None:
+    def __init__(self, system: Lure, multipliers: Array, law: Explicit, readings: int) -> None:
         m = law.ny
+        at_rest = np.concatenate([np.clip(law.bv, law.low, law.high), law.bx, law.by, law.bv[-m:]])
+        self._applies = not (at_rest.any() or law.tanh.any() or limiters(law) > m)
+        law = feedback_part(law, readings)[0]
         cut = nonlinear_neurons(law, saturating=False)
         self._m, self._root = m, np.sqrt(multipliers)
         self._low, self._high, self._bias = law.low[cut], law.high[cut], law.bv[cut]
         self._room = np.minimum(-law.low[-m:], law.high[-m:])
-        at_rest = np.concatenate([np.clip(law.bv, law.low, law.high), law.bx, law.by, law.bv[~cut]])
-        self._applies = not (at_rest.any() or law.tanh.any())
         self._A, self._C = system.A, system.C
         self._B, self._D = (
             np.hstack([system.B[:, m:], system.Be]),

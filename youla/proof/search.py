@@ -9,6 +9,7 @@ from ren.explicit import Array, Explicit
 from youla.model.problem import Problem
 from youla.model.realisation import doubled
 from youla.proof.certificate import Certificate, slack
+from youla.proof.feedforward import governor_settles
 from youla.proof.lure import Lure, in_basis, open_loop
 from youla.proof.region import Region
 
@@ -20,16 +21,18 @@ def certify(problem: Problem, law: Explicit, multipliers: Array) -> Certificate 
     basis = lyapunov_basis(system, multipliers)
     if basis is None:
         return None
-    return Certificate(
+    free = not (problem.limited | problem.rate_limited).any()
+    certificate = Certificate(
         plant,
         law,
         margin.model_error,
         margin.delay_error,
-        "global" if problem.saturating or not problem.limited.any() else "unsaturated",
+        "global" if problem.saturating or free else "unsaturated",
         basis,
         multipliers,
         linearised=problem.nonlinear is not None,
     )
+    return certificate if governor_settles(law, plant.ny) else None
 
 
 def with_region(problem: Problem, certificate: Certificate) -> Certificate:
@@ -39,7 +42,9 @@ def with_region(problem: Problem, certificate: Certificate) -> Certificate:
     law, multipliers = certificate.law, certificate.multipliers
     system = open_loop(problem.plant, law, problem.margin, saturating=False)
     d, noise = problem.disturbance.size(problem.plant.nd), 3 * problem.noise
-    region = Region(in_basis(system, certificate.basis, multipliers), multipliers, law)
+    region = Region(
+        in_basis(system, certificate.basis, multipliers), multipliers, law, problem.plant.ny
+    )
     low, high = -4.0, 3.0  # logarithms of the share of the requested sizes
     if not region.holds(10**low * np.concatenate([d, noise])):
         return certificate

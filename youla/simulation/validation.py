@@ -1,6 +1,6 @@
 """Testing a law on scenarios that it was not designed on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -10,11 +10,13 @@ from youla.laws.loop import EXACT
 from youla.model import disturbances
 from youla.model.margin import Corner
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
 from youla.simulation.simulator import Law, simulate
 
 UNSEEN = "unseen"
 RETIMED = "irregular timing"
-HELD_SHARE = 0.4  # of the disturbance's amplitude
+HELD = "held step"
+HELD_SHARE = 0.4  # of the amplitude
 _SCENARIOS = 256
 
 
@@ -22,8 +24,7 @@ _SCENARIOS = 256
 class Case:
     """Scenarios of one kind, on one actuator. `weight` is its share in choosing a law."""
 
-    d: Array
-    noise: Array
+    scenarios: Scenarios
     corner: Corner
     weight: float
 
@@ -35,7 +36,10 @@ class Outcome:
     `costs` has one entry per scenario, and none above the case's ceiling; `lost` counts the
     scenarios that reached it. `saturated` is the share of samples with an input at its limit.
     `broken` is the share of scenarios that break each constraint, and `excess` the most that it is
-    broken by. The last three leave lost scenarios out.
+    broken by. Those three leave lost scenarios out.
+
+    For the output limits, `beyond` is each scenario's share of samples past one, `beyond_by` its
+    largest excess, as (measurement, scenario), and `penalty` the mean charge for them in tuning.
     """
 
     costs: Array
@@ -43,6 +47,9 @@ class Outcome:
     saturated: float
     broken: Array
     excess: Array
+    beyond: Array
+    beyond_by: Array
+    penalty: float
 
     @property
     def cost(self) -> float:
@@ -56,7 +63,7 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """The outcome of each case by name, and what is left of each z after a held step.
+    """The outcome of each case by name, and the error that is left in each z after a held step.
 
     An offset that is still growing is infinite.
     """
@@ -69,6 +76,11 @@ class Validation:
         """The mean cost on unseen scenarios of the requested kind."""
         return self.cases[UNSEEN].cost
 
+    @property
+    def merit(self) -> float:
+        """The same, with the charge for breaking output limits."""
+        return self.cost + self.cases[UNSEEN].penalty
+
 
 class Exam:
     """The cases of one problem. The first law to sit it sets the ceilings on a scenario's cost."""
@@ -76,18 +88,19 @@ class Exam:
     def __init__(self, problem: Problem, rng: Generator) -> None:
         self.problem = problem
         count = problem.nonlinear.scenarios if problem.nonlinear else _SCENARIOS
-        d, noise = problem.scenarios(rng, 2 * count if count < 32 else count, unseen=True)
-        self.cases = {UNSEEN: Case(d, noise, EXACT, 1.0)}
-        d, noise = d[:, :, : max(count // 2, 4)], noise[:, :, : max(count // 2, 4)]
+        asked = problem.scenarios(rng, 2 * count if count < 32 else count, unseen=True)
+        self.cases = {UNSEEN: Case(asked, EXACT, 1.0)}
+        some = asked.pick(slice(max(count // 2, 4)))
         for factor in (0.1, 1.5):
-            self.cases[f"amplitude ×{factor:g}"] = Case(factor * d, noise, EXACT, 0.1)
-        name, shape = _other_shape(problem)
-        self.cases[name] = Case(*problem.scenarios(rng, d.shape[2], shape), EXACT, 0.05)
+            self.cases[f"amplitude ×{factor:g}"] = Case(some.scaled(factor), EXACT, 0.1)
+        for name, signals in _other_shapes(problem).items():
+            drawn = problem.scenarios(rng, some.count, unseen=True, **signals)
+            self.cases[name] = Case(drawn, EXACT, 0.3 if name == RETIMED else 0.05)
+        if problem.nr:
+            level = rng.uniform(-1, 1, some.r.shape[1:]) * problem.reference_size[:, None]
+            self.cases[HELD] = Case(replace(some, r=0 * some.r + level), EXACT, 0.1)
         corners = problem.margin.corners
-        self.cases |= {str(c): Case(d, noise, c, 0.3 / len(corners)) for c in corners}
-        if (retimed := problem.disturbance.retimed()) is not problem.disturbance:
-            # Reported, but not weighed: the user asked for a fixed timing.
-            self.cases[RETIMED] = Case(*problem.scenarios(rng, d.shape[2], retimed), EXACT, 0.0)
+        self.cases |= {str(c): Case(some, c, 0.3 / len(corners)) for c in corners}
         self.ceilings: dict[str, float] = {}
 
     def sit(self, law: Law, theta: Array) -> Validation:
@@ -102,46 +115,74 @@ class Exam:
         """
         total = validation.cases[UNSEEN].broken.sum()
         for name, case in self.cases.items():
-            ratio = validation.cases[name].cost / (abs(reference.cases[name].cost) or 1.0)
+            ours, theirs = validation.cases[name], reference.cases[name]
+            ratio = (ours.cost + ours.penalty) / (abs(theirs.cost) + theirs.penalty or 1.0)
             total += case.weight * np.arcsinh(1e3 * ratio)  # a user's cost may be negative
         return float(total)
 
     def _outcome(self, name: str, law: Law, theta: Array) -> Outcome:
         problem, case = self.problem, self.cases[name]
-        run = simulate(problem.nonlinear or problem.plant, law, case.d, case.noise, case.corner)
-        costs = problem.cost(run.z, run.u, run.y, theta)
+        run = simulate(problem.nonlinear or problem.plant, law, case.scenarios, case.corner)
+        costs = problem.cost(run, theta)
         # A case in which most runs are lost is still judged by what is usual in the first.
         usual = self.ceilings.get(UNSEEN, np.inf)
         ceiling = self.ceilings.setdefault(name, min(problem.ceiling(costs), 30 * usual))
         kept = np.isfinite(costs) & (costs <= ceiling)
-        low, high = (limit[:, None] * (1 - 1e-9) for limit in problem.room)  # for round-off
-        at_limit = ((run.u <= low) | (run.u >= high))[:, :, kept].max(axis=1)
-        excess = problem.excess(run.z, run.u, run.y, theta)[:, kept]
+        u = run.u[:, :, kept]
+        at_limit = _at_limit(u, problem.room) | _at_limit(
+            np.diff(u, axis=0, prepend=0), problem.du_limits
+        )
+        excess = problem.excess(run, theta)[:, kept]
+        with np.errstate(invalid="ignore"):
+            past = np.abs(problem.beyond(run.y))
+        past = np.where(problem.y_limited[:, None], np.nan_to_num(past, nan=np.inf), 0)
         return Outcome(
             costs=np.minimum(costs, ceiling),
             lost=int((~kept).sum()),
             saturated=float(at_limit.sum() / max(at_limit.size, 1)),
             broken=(excess > 0).sum(axis=1) / max(kept.sum(), 1),
             excess=excess.max(axis=1, initial=0.0),
+            beyond=past.any(axis=1).mean(axis=0),
+            beyond_by=past.max(axis=0),
+            penalty=float(problem.penalty(run.y[:, :, kept]).sum() / max(kept.sum(), 1)),
         )
 
     def _offset(self, law: Law) -> Array:
+        """A reference is held together with half that share of the load, and the highest gain."""
         problem, plant = self.problem, self.problem.plant
-        length = problem.horizon * (3 if problem.nonlinear else 10)
-        level = HELD_SHARE * problem.disturbance.size(plant.nd)[:, None] * [1, -1]
-        d = np.broadcast_to(level, (length, plant.nd, 2))
-        run = simulate(problem.nonlinear or plant, law, d, np.zeros((length, plant.ny, 2)))
+        length = problem.horizon * (3 if problem.nonlinear and not problem.nr else 10)
+        signs = np.tile([HELD_SHARE, -HELD_SHARE], (length, 1, 1))
+        d = signs * problem.disturbance.size(plant.nd)[:, None] / (2 if problem.nr else 1)
+        held = Scenarios.of(
+            d, np.zeros((length, plant.ny, 2)), signs * problem.reference_size[:, None]
+        )
+        corner = Corner(1 + problem.margin.model_error) if problem.nr else EXACT
+        z, _ = problem.errors(simulate(problem.nonlinear or plant, law, held, corner).z, held.r)
         window = problem.horizon // 2
         earlier, left = (
-            np.abs(run.z[end - window : end]).max(axis=(0, 2)) for end in (length // 2, length)
+            np.abs(z[end - window : end]).max(axis=(0, 2)) for end in (length // 2, length)
         )
         settled = left <= 1.5 * earlier + 1e-6 * problem.scales.z
         return np.where(settled, left, np.inf)
 
 
-def _other_shape(problem: Problem) -> tuple[str, disturbances.Disturbance]:
-    size = problem.disturbance.size(problem.plant.nd)
-    time = int(np.clip(problem.disturbance.timescale, 4, 400))
-    if isinstance(problem.disturbance, disturbances.Sines):
-        return "steps instead", disturbances.steps(0.5 * size, (time // 2, 2 * time))
-    return "sines instead", disturbances.sines(0.7 * size, (time, 4 * time))
+def _at_limit(signal: Array, limits: tuple[Array, Array]) -> Array:
+    low, high = (limit[:, None] * (1 - 1e-6) for limit in limits)  # for round-off
+    return ((signal <= low) | (signal >= high)).any(axis=1)
+
+
+def _other_shapes(problem: Problem) -> dict[str, dict[str, disturbances.Disturbance]]:
+    """Return signals that no law was tuned on. Where there is a reference, it is the one changed."""
+    key, signal = ("r", problem.reference) if problem.reference else ("d", problem.disturbance)
+    if not (problem.reference or problem.disturbed):
+        return {}
+    size = signal.size(problem.nr or problem.plant.nd)
+    time = int(np.clip(signal.timescale, 4, 400))
+    shapes = {"sines instead": disturbances.sines(0.7 * size, (time, 4 * time))}
+    if isinstance(signal, disturbances.Sines):
+        shapes = {"steps instead": disturbances.steps(0.5 * size, (time // 2, 2 * time))}
+    if problem.nr and not isinstance(signal, disturbances.Ramps):
+        shapes["ramps instead"] = disturbances.ramps(size, (time // 2, 2 * time))
+    if (retimed := signal.retimed()) is not signal:
+        shapes[RETIMED] = retimed
+    return {name: {key: shape} for name, shape in shapes.items()}

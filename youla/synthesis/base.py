@@ -7,10 +7,11 @@ from functools import cache, partial
 
 import numpy as np
 
-from ren.explicit import Array
+from ren.explicit import Array, Explicit
 from youla.errors import PlantError
 from youla.laws.loop import EXACT
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
 from youla.proof.search import certify
 from youla.simulation.simulator import simulate
 from youla.synthesis.bound import TARGET, Added, Bound
@@ -35,9 +36,11 @@ class Trial:
     costs: Array = field(default_factory=lambda: np.full(1, np.inf))
 
 
-def best_base(problem: Problem, d: Array, noise: Array) -> tuple[Base, float]:
+def best_base(
+    problem: Problem, scenarios: Scenarios, governor: Explicit | None = None
+) -> tuple[Base, float]:
     """Return the cheapest base that meets the margin, or else the nearest, and its bound."""
-    models = disturbance_models(problem, d)
+    models = disturbance_models(problem, scenarios.d)
     gains = cache(lambda k, effort: regulator(problem, models[k], 10**effort))
     filters = cache(lambda k, doubt, haste: observer(problem, models[k], 10**doubt, 10**haste))
 
@@ -48,7 +51,7 @@ def best_base(problem: Problem, d: Array, noise: Array) -> tuple[Base, float]:
             base = Base(models[k], filters(k, doubt, haste), *gains(k, effort))
         except (np.linalg.LinAlgError, ValueError):
             return Trial(None, np.inf)
-        return _judge(problem, base, d, noise)
+        return _judge(problem, base, scenarios, governor)
 
     axes = (range(len(models)), (-6.0, -3.0, 0.0, 3.0), (-9.0, -5.0, -1.0), (0.0, -3.0))
     coarse = list(itertools.product(*axes))
@@ -64,7 +67,7 @@ def best_base(problem: Problem, d: Array, noise: Array) -> tuple[Base, float]:
 
     for caution in (1.005, 1.3, 3.0, 30.0):
         found = trial(_descend(coarse, partial(rank, caution)))
-        draft = found.base and base_draft(problem, found.base)
+        draft = found.base and base_draft(problem, found.base, governor)
         if draft and (found.gain > ENOUGH or certify(problem, draft.wired.law, draft.multipliers)):
             break
     if found.base is None:
@@ -90,9 +93,11 @@ def _descend(starts: list[Setting], rank: Callable[[Setting], tuple[float, float
     return best
 
 
-def base_draft(problem: Problem, base: Base, points: int = DENSE) -> Draft | None:
+def base_draft(
+    problem: Problem, base: Base, governor: Explicit | None = None, points: int = DENSE
+) -> Draft | None:
     """Return the base as a law by itself, or None if round-off has left it unstable."""
-    wired = wire(problem, base)
+    wired = wire(problem, base, governor=governor)
     response = respond(problem, base, wired, wired.features, points)
     if response is None:
         return None
@@ -101,20 +106,20 @@ def base_draft(problem: Problem, base: Base, points: int = DENSE) -> Draft | Non
     return Draft(wired, bound, lambda theta: Added(theta.sum()), scaling, np.zeros((0, 0)))
 
 
-def _judge(problem: Problem, base: Base, d: Array, noise: Array) -> Trial:
-    draft = base_draft(problem, base, points=96)
+def _judge(problem: Problem, base: Base, scenarios: Scenarios, governor: Explicit | None) -> Trial:
+    draft = base_draft(problem, base, governor, points=96)
     if draft is None:
         return Trial(None, np.inf)
     if (gain := draft.gain) > ENOUGH:
         return Trial(base, gain)
     # With a delay margin, some of the scenarios go to its corners, where a bold law rings.
     late = problem.margin.corners[-2:] if problem.margin.delay_error else []
-    parts = np.split(np.arange(d.shape[2]), d.shape[2] * np.arange(6 - len(late), 6) // 6)
+    parts = np.split(np.arange(scenarios.count), scenarios.count * np.arange(6 - len(late), 6) // 6)
     runs = (
-        simulate(problem.model, draft.wired.law, d[:, :, part], noise[:, :, part], corner)
+        simulate(problem.model, draft.wired.law, scenarios.pick(part), corner)
         for part, corner in zip(parts, [EXACT, *late], strict=True)
     )
-    costs = np.concatenate([problem.norms_cost(run.z, run.u) for run in runs])
+    costs = np.concatenate([problem.merit(run) for run in runs])
     # Cancelling the zero that sampling puts near −1 gains a little, and makes the input ring.
     poles = np.linalg.eigvals(problem.model.A - problem.model.B2 @ base.K)
     ringing = 1 / (1 - np.abs(poles[poles.real < 0]).max(initial=0.75))

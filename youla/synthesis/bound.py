@@ -15,6 +15,7 @@ from ren.explicit import Array
 from youla.model.margin import Margin
 from youla.model.problem import Problem
 from youla.synthesis.response import Response
+from youla.synthesis.wiring import washout
 
 # Designs aim below 1 by this much, for the frequencies between the grid's and for round-off.
 TARGET = 0.99
@@ -49,6 +50,10 @@ class Bound:
         self.gap = torch.from_numpy(response.gap * size)
         self._command = torch.from_numpy(response.command * weight / size[:, None])
         self._drive = torch.from_numpy(response.drive * size / size[:, None])
+        self._washout = None
+        if rate := washout(problem):
+            change = np.exp(1j * response.frequencies)[:, None, None] - 1
+            self._washout = torch.from_numpy(change / (change + rate))
         self.limited = problem.limited & problem.saturating
         self._slope = torch.from_numpy(np.where(self.limited, 0.5, 1.0)[:, None])
         self._mask = torch.from_numpy(self.limited)
@@ -58,8 +63,9 @@ class Bound:
     def at(self, chosen: Array) -> "Bound":
         """Return the bound at some of its frequencies."""
         part = copy.copy(self)
-        for name in ("frequencies", "signals", "gap", "_command", "_drive", "_sector"):
-            setattr(part, name, getattr(self, name)[chosen])
+        for name in ("frequencies", "signals", "gap", "_command", "_drive", "_sector", "_washout"):
+            if (whole := getattr(self, name)) is not None:
+                setattr(part, name, whole[chosen])
         return part
 
     def gains(self, added: Added, K: Tensor, scaling: Tensor) -> Tensor:
@@ -67,10 +73,13 @@ class Bound:
         m, slope = len(self.size), self._slope
         own, limits = scaling[0].exp(), scaling[1].exp()[self._mask]
         # Columns: the model error, the neurons, and the limits' departure from their mean slope.
-        wanted = [(self._command + added.centre) / own]
+        wanted = [added.centre.expand_as(self._command)]
         if added.spread is not None:
             root = torch.linalg.cholesky(added.spread + 1e-12 * torch.eye(m))
             wanted.append(root.to(torch.complex128).expand_as(self._command))
+        if self._washout is not None:
+            wanted = [self._washout * part for part in wanted]
+        wanted[0] = (self._command + wanted[0]) / own
         asked = torch.cat([*wanted, 0 * self._sector], dim=2)
         blank = asked.shape[2] - m - len(limits)
         pad = torch.nn.functional.pad

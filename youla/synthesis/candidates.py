@@ -6,11 +6,12 @@ from functools import partial
 
 from numpy.random import Generator
 
-from ren.explicit import Array
+from ren.explicit import Explicit
 from youla.errors import MarginError
 from youla.memory import require_memory
 from youla.model.margin import Margin
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
 from youla.synthesis.base import ENOUGH, base_draft, best_base
 from youla.synthesis.bound import ACCEPTED
 from youla.synthesis.curriculum import Pool
@@ -19,8 +20,9 @@ from youla.synthesis.echo_state import echo_state
 from youla.synthesis.feasibility import inside
 from youla.synthesis.lqg import no_feedback
 from youla.synthesis.network import MODES, Network
+from youla.synthesis.planning import tune_governor
 from youla.synthesis.readout import Fitting
-from youla.synthesis.reservoirs import RandomReservoir, TunedReservoir
+from youla.synthesis.reservoirs import RandomReservoir, TunedReservoir, tuned_reservoir
 from youla.synthesis.threads import one_thread
 from youla.synthesis.tuning import tune
 
@@ -42,12 +44,13 @@ def tuned(
     problem: Problem, spec: TunedReservoir, count: int, rng: Generator, progress: Progress
 ) -> Candidates:
     """The default method. `count` is the number of scenarios for the readout."""
-    d, noise = problem.scenarios(rng, _BASE_SCENARIOS)
+    scenarios = problem.scenarios(rng, _BASE_SCENARIOS)
     drafts: dict[str, Draft | None] = {}
     with one_thread():
-        progress("base controller", 0.0)
-        base, gain = best_base(problem, d, noise)
-        drafts[BASE] = base_draft(problem, base)
+        governor = _governor(problem, spec.neurons, rng, progress)
+        progress("base controller", 0.04 * bool(governor))
+        base, gain = best_base(problem, scenarios, governor)
+        drafts[BASE] = base_draft(problem, base, governor)
 
         pool = Pool(problem, rng)
 
@@ -57,7 +60,7 @@ def tuned(
         stages += [("tuned REN", spec.neurons, 400, 0.2, 0.75)] * bool(spec.neurons)
         found = None
         for name, neurons, steps, first, last in stages:
-            network = Network(problem, base, neurons, d, noise)
+            network = Network(problem, base, neurons, scenarios, governor)
             # Where no LQG meets the margin, a linear Q on the nearest one often does.
             start = inside(network, network.start(rng, found))
             if start is None:
@@ -65,11 +68,11 @@ def tuned(
             found = tune(network, start, steps, pool, partial(_share, progress, name, first, last))
             drafts[name] = network.draft(found)
         if not _within_margin(drafts):
-            raise unreachable(problem, d, noise)
+            raise unreachable(problem, scenarios)
 
     progress("convex readout", 0.75)
     name, best = list(_within_margin(drafts).items())[-1]
-    fitting = Fitting(problem, best, *problem.scenarios(rng, count))
+    fitting = Fitting(problem, best, problem.scenarios(rng, count))
     if name != BASE and (fitting.broken(best) or not pool.loss.exact):
         best = fitting.improve(best, rounds=12, damping=1.0, hold=False)
     if 0 < best.wired.theta.size <= _WORTH_POLISHING:
@@ -98,17 +101,25 @@ def published_start(
     # Without feedback in the base, θ = 0 is within the limits before the clip.
     as_published = problem.plant.stable and not any(problem.margin.weight)
     with one_thread():
-        base = no_feedback(problem)
+        base, governor = (
+            no_feedback(problem),
+            _governor(problem, tuned_reservoir().neurons, rng, progress),
+        )
         if not as_published:
             scenarios = problem.scenarios(rng, _BASE_SCENARIOS)
-            base, gain = best_base(problem, *scenarios)
+            base, gain = best_base(problem, scenarios, governor)
             if gain > ENOUGH:
-                raise unreachable(problem, *scenarios)
+                raise unreachable(problem, scenarios)
         progress("reservoir", 0.05)
-        d, noise = problem.scenarios(rng, count)
-        draft = echo_state(problem, base, spec, int(rng.integers(2**31)), d, noise)
-        drafts = _within_margin({BASE: base_draft(problem, base)}) | {"random REN": draft}
-        return Fitting(problem, draft, d, noise, clipped=not as_published), drafts
+        scenarios = problem.scenarios(rng, count)
+        draft = echo_state(problem, base, spec, int(rng.integers(2**31)), scenarios, governor)
+        drafts = _within_margin({BASE: base_draft(problem, base, governor)}) | {"random REN": draft}
+        return Fitting(
+            problem,
+            draft,
+            scenarios,
+            clipped=not as_published or bool(problem.nr or problem.rate_limited.any()),
+        ), drafts
 
 
 def require_room(problem: Problem, spec: TunedReservoir | RandomReservoir, count: int) -> None:
@@ -120,7 +131,11 @@ def require_room(problem: Problem, spec: TunedReservoir | RandomReservoir, count
         if isinstance(spec, RandomReservoir)
         else plant.nx + 2 * plant.nd + MODES * plant.nu
     )
-    channels = plant.nz + 2 * plant.nu + plant.ny * bool(problem.own_cost or problem.constraints)
+    channels = (
+        plant.nz
+        + 2 * plant.nu
+        + plant.ny * bool(problem.own_cost or problem.constraints or problem.y_limited.any())
+    )
     size = 8.0 * samples * (features * (2 + plant.nu * channels) + 100 * channels)
     if isinstance(spec, RandomReservoir) and any(problem.margin.weight):
         size += 16 * 250 * features**2
@@ -131,7 +146,7 @@ def require_room(problem: Problem, spec: TunedReservoir | RandomReservoir, count
     )
 
 
-def unreachable(problem: Problem, d: Array, noise: Array) -> MarginError:
+def unreachable(problem: Problem, scenarios: Scenarios) -> MarginError:
     """Return the refusal of a margin, naming smaller ones that a base controller meets."""
     asked, reachable = problem.margin, []
     for delay in sorted({asked.delay_error, asked.delay_error // 2, 0}, reverse=True):
@@ -139,7 +154,7 @@ def unreachable(problem: Problem, d: Array, noise: Array) -> MarginError:
             margin = Margin(float(f"{share * asked.model_error:.2g}"), delay)
             if (
                 margin != asked
-                and best_base(replace(problem, margin=margin), d, noise)[1] <= ENOUGH
+                and best_base(replace(problem, margin=margin), scenarios)[1] <= ENOUGH
             ):
                 reachable.append(margin)
                 break
@@ -151,6 +166,14 @@ def unreachable(problem: Problem, d: Array, noise: Array) -> MarginError:
         f"plant's pole at |z| = {problem.plant.radius:.4g}, and by any delay or unstable zero. "
         f"A margin that can be proved: {cure}. Faster sampling, or more sensors, may allow more"
     )
+
+
+def _governor(
+    problem: Problem, neurons: int, rng: Generator, progress: Progress
+) -> Explicit | None:
+    if not problem.nr:
+        return None
+    return tune_governor(problem, neurons, rng, partial(_share, progress, "governor", 0.0, 0.04))
 
 
 def _share(progress: Progress, stage: str, first: float, last: float, done: float) -> None:

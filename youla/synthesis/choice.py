@@ -5,6 +5,7 @@ import numpy as np
 from youla.errors import InfeasibleError, SolverError
 from youla.laws.loop import unlimited
 from youla.model.plant import MARGINAL
+from youla.model.scenarios import Run
 from youla.proof.certificate import Certificate
 from youla.proof.search import certify, with_region
 from youla.simulation.simulator import simulate
@@ -24,9 +25,9 @@ def choose(
     reference, left = next(iter(results.values())), _meeting_constraints(made)
     results = dict(results)
     while left:
-        bar = min((results[name].cost for name in (BASE, LINEAR) if name in left), default=np.inf)
+        bar = min((results[name].merit for name in (BASE, LINEAR) if name in left), default=np.inf)
         name = min(
-            (name for name in left if results[name].cost <= bar),
+            (name for name in left if results[name].merit <= bar),
             key=lambda name: exam.score(results[name], reference),
         )
         draft = left.pop(name)
@@ -63,12 +64,14 @@ def _require_survival(exam: Exam, draft: Draft, outcome: Outcome) -> None:
     lost = outcome.lost
     if problem.plant.radius > 1 + MARGINAL:
         # Where even the usual run diverges, the ceiling is no guide; the loop without limits is.
-        free = simulate(problem.plant, unlimited(draft.wired.law), case.d, case.noise)
-        far = np.abs(problem.cost(30 * free.z, free.u, 30 * free.y, draft.whitened)).max()
+        free = simulate(problem.plant, unlimited(draft.wired.law), case.scenarios)
+        far = np.abs(
+            problem.cost(Run(30 * free.z, free.u, 30 * free.y, 30 * free.r), draft.whitened)
+        ).max()
         lost = max(lost, int((outcome.costs > far).sum()))
     if 2 * lost > len(outcome.costs):
         raise InfeasibleError(
             f"the best law found loses the plant in {lost} of {len(outcome.costs)} unseen "
-            "scenarios: the disturbance is too large for the u_limits, or for the linearisation. "
-            "Widen the limits, or design for a smaller disturbance"
+            "scenarios: the disturbance, reference or initial state is too large for the limits, or "
+            "for the linearisation. Widen the limits, or design for a smaller one"
         )

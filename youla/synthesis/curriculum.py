@@ -8,9 +8,11 @@ from numpy.random import Generator
 
 from ren.explicit import Array
 from ren.kernel import Program
-from youla.laws.loop import EXACT, close_loop, columns_in_loop, tapped, unlimited
+from youla.laws.loop import EXACT, close_loop, columns_in_loop, first_state, tapped, unlimited
+from youla.model.disturbances import Disturbance
 from youla.model.margin import Corner
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
 from youla.synthesis.loss import Loss
 from youla.synthesis.network import Network
 
@@ -39,18 +41,34 @@ _OFTEN = 0.15  # the share of lost runs above which a family is made gentler
 
 
 class Pool:
-    """The loss, and enough scenarios that tuning cannot learn them by heart."""
+    """The loss, and enough scenarios that tuning cannot learn them by heart.
+
+    A fixed hold or gap is varied, or a law would learn to sway with that beat, and fail off it.
+    """
 
     def __init__(self, problem: Problem, rng: Generator) -> None:
-        shape = (problem.horizon, problem.plant.nd, _BATCH)
-        batches = int(np.clip(5e6 // np.prod(shape), 8, 150))
-        self._d = [problem.disturbance.draw(rng, shape).astype(np.float32) for _ in range(batches)]
-        self._noise = [problem.scenarios(rng, _BATCH)[1].astype(np.float32) for _ in range(8)]
-        self.rng, self.loss = rng, Loss(problem)
+        length, plant = problem.horizon, problem.plant
+        batches = int(np.clip(5e6 // (length * (plant.nd + problem.nr) * _BATCH), 8, 150))
 
-    def draw(self, count: int) -> tuple[Array, Array]:
-        d, noise = (part[self.rng.integers(len(part))] for part in (self._d, self._noise))
-        return d[:, :, :count], noise[:, :, :count]
+        def drawn(signal: Disturbance | None, channels: int) -> list[Array]:
+            shape = (length, channels, _BATCH)
+            if signal is None:
+                return [np.zeros(shape, np.float32)]
+            return [signal.retimed().draw(rng, shape).astype(np.float32) for _ in range(batches)]
+
+        self._d, self._r = (
+            drawn(problem.disturbance, plant.nd),
+            drawn(problem.reference, problem.nr),
+        )
+        self._noise = [problem.scenarios(rng, _BATCH).noise.astype(np.float32) for _ in range(8)]
+        self._start, self.rng, self.loss = problem.initial_state[:, None], rng, Loss(problem)
+
+    def draw(self, count: int) -> Scenarios:
+        parts = (self._d, self._noise, self._r)
+        d, noise, r = (part[self.rng.integers(len(part))][:, :, :count] for part in parts)
+        return Scenarios(
+            d, noise, r, self._start * self.rng.uniform(-1, 1, (len(self._start), count))
+        )
 
 
 class Lesson:
@@ -61,13 +79,13 @@ class Lesson:
     ) -> None:
         problem, law = network.problem, network.wired.law
         model = problem.model
-        self._pool, self._exact = pool, corner == EXACT
+        self._model, self._pool, self._exact = model, pool, corner == EXACT
         self._counts, shares, amplitudes, held = map(np.array, zip(*families, strict=True))
         self._family = np.repeat(np.arange(len(families)), self._counts)
         self.shares = (shares / self._counts)[self._family]
         self._amplitude = amplitudes[self._family].astype(np.float32)
         self._held, self._holds = held[self._family], problem.disturbance.holds
-        self._lost: deque[Array] = deque(maxlen=0 if model.stable else 24)
+        self._lost: deque[Scenarios] = deque(maxlen=0 if model.stable else 24)
         self._most_counted = 100 if model.stable else 5
         self._ease = np.ones(len(families))
         self.level = np.full(len(families), np.inf)
@@ -85,9 +103,11 @@ class Lesson:
         No level counts as more than `most`, which a family that is mostly lost would exceed.
         """
         batch = self._batch()
-        outputs, x, tape = self._program.record(batch, values=values)
+        outputs, x, tape = self._program.record(
+            batch.inputs, first_state(self._program.explicit, self._model, batch.x0), values
+        )
         with np.errstate(all="ignore"):
-            costs, slopes = self._pool.loss.cost(outputs)
+            costs, slopes = self._pool.loss.cost(outputs, batch.r)
             costs = np.nan_to_num(costs, nan=1e30, posinf=1e30) + 1e-30
             if np.isinf(self.level[0]):
                 groups = np.split(costs, np.cumsum(self._counts)[:-1])
@@ -98,9 +118,11 @@ class Lesson:
             slopes /= unit[self._family].astype(np.float32)
             if self._exact:
                 asked = slice(self._counts[0])
-                slopes[:, :, asked] += self._pool.loss.penalty(outputs[:, :, asked])
+                slopes[:, :, asked] += self._pool.loss.penalty(
+                    outputs[:, :, asked], batch.r[:, :, asked]
+                )
         fresh = range(_REPLAYED, self._counts[0])
-        self._lost.extend(batch[:, :, k] for k in fresh if costs[k] > _LOST * unit[0])
+        self._lost.extend(batch.pick([k]) for k in fresh if costs[k] > _LOST * unit[0])
         if self._lost.maxlen:
             # Runs far past saving teach nothing, so a family that is often lost is made gentler.
             lost = costs > 1.5 * _LOST * unit[0] * np.maximum(self._amplitude, 1) ** 2
@@ -112,17 +134,19 @@ class Lesson:
         self.level += 0.05 * (np.bincount(self._family, counted) / self._counts - self.level)
         return self._program.gradients(tape, slopes, np.zeros_like(x), inputs=False, apart=True)[0]
 
-    def _batch(self) -> Array:
-        d, noise = self._pool.draw(len(self._family))
-        d = d * (self._amplitude * self._ease[self._family]).astype(np.float32)
-        levels = d[:, :, self._held]
+    def _batch(self) -> Scenarios:
+        size = (self._amplitude * self._ease[self._family]).astype(np.float32)
+        batch = self._pool.draw(len(self._family)).scaled(size)
+        batch.r[:, :, self._held] = batch.r[len(batch.r) // 2, :, self._held].T
+        levels = batch.d[:, :, self._held]
         # Other signals give way to a load of their size, so that the law does not amplify one.
-        d[:, :, self._held] = (
+        batch.d[:, :, self._held] = (
             levels[0] if self._holds else 2 * np.sign(levels[0]) * abs(levels).mean(0)
         )
-        batch = np.concatenate([d, noise], axis=1)
         for k in range(min(_REPLAYED, len(self._lost))):
-            batch[:, :, k] = self._lost[self._pool.rng.integers(len(self._lost))]
+            lost = self._lost[self._pool.rng.integers(len(self._lost))]
+            for name in ("d", "r", "x0"):
+                getattr(batch, name)[..., k] = getattr(lost, name)[..., 0]
         return batch
 
 
@@ -160,10 +184,11 @@ class Curriculum:
         return gradients @ shares
 
 
-def _far(network: Network, inputs: Array) -> Array:
+def _far(network: Network, scenarios: Scenarios) -> Array:
     """Return a size of each state that no run reaches unless it is lost."""
     model, law = network.problem.model, network.wired.law
     loop = close_loop(model, unlimited(law))
-    states, _ = Program(tapped(loop, np.eye(model.nx, loop.weights.shape[1]))).run(inputs)
+    program = Program(tapped(loop, np.eye(model.nx, loop.weights.shape[1])))
+    states, _ = program.run(scenarios.inputs, first_state(loop, model, scenarios.x0))
     size = np.abs(states).max(axis=(0, 2))
     return 30 * np.maximum(size, 0.1 * size.max())

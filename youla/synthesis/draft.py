@@ -69,5 +69,5 @@ def whiten(covariance: Array, floor: float = 1e-7) -> Array:
 
 def second_moments(signals: Array) -> Array:
     """Return the mean of s·sᵀ over a (time, channel, scenario) array."""
-    flat = signals.transpose(1, 0, 2).reshape(signals.shape[1], signals[:, 0].size)
+    flat = signals.transpose(1, 0, 2).reshape(signals.shape[1], len(signals) * signals.shape[2])
     return flat @ flat.T / flat.shape[1]

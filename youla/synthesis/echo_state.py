@@ -12,6 +12,7 @@ from ren.explicit import Array, Explicit
 from youla.laws.circuit import Circuit
 from youla.laws.loop import tapped
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
 from youla.synthesis.bound import Added, Bound, mean_power
 from youla.synthesis.draft import ROBUSTNESS, Draft, second_moments
 from youla.synthesis.lqg import Base
@@ -21,12 +22,19 @@ from youla.synthesis.wiring import Innovation, wire
 
 
 def echo_state(
-    problem: Problem, base: Base, spec: RandomReservoir, seed: int, d: Array, noise: Array
+    problem: Problem,
+    base: Base,
+    spec: RandomReservoir,
+    seed: int,
+    scenarios: Scenarios,
+    governor: Explicit | None,
 ) -> Draft:
     """Return the law with features [x; w; ỹ] and a zero readout."""
     model = problem.model
-    plain = wire(problem, base, lambda _, innovation: innovation.residual).without_limits()
-    size = np.sqrt(np.diag(second_moments(plain.record(problem.model, plain.features, d, noise))))
+    plain = wire(
+        problem, base, lambda _, innovation: innovation.residual, governor=governor
+    ).without_limits()
+    size = np.sqrt(np.diag(second_moments(plain.record(problem.model, plain.features, scenarios))))
     network = ren.ContractingREN(
         model.ny, spec.states, spec.neurons, 1, activation=spec.activation, seed=seed
     )
@@ -36,8 +44,10 @@ def echo_state(
     def features(circuit: Circuit, innovation: Innovation) -> Array:
         return circuit.neurons(circuit.embed(reservoir, innovation.residual / size[:, None]))
 
-    wired = wire(problem, base, features, 2 * (spec.states + spec.neurons) + model.ny)
-    metric = second_moments(wired.without_limits().record(problem.model, wired.features, d, noise))
+    wired = wire(
+        problem, base, features, 2 * (spec.states + spec.neurons) + model.ny, governor=governor
+    )
+    metric = second_moments(wired.without_limits().record(problem.model, wired.features, scenarios))
     # Without a margin, the grid only has to find a multiplier's order of magnitude.
     response = respond(
         problem, base, plain, plain.features, 96 if any(problem.margin.weight) else 8

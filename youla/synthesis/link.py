@@ -3,21 +3,24 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.signal
 
 from ren.explicit import Array
 from ren.kernel import Program
 from youla.convex import Link
-from youla.laws.loop import close_loop, tapped
+from youla.laws.loop import close_loop, first_state, limiters, tapped
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
 from youla.synthesis.draft import Draft
+from youla.synthesis.wiring import washout
 
 
 @dataclass(frozen=True, eq=False)
 class Linearised:
     """Links from a step in the whitened readout to signals of shape (scenario · time, channel).
 
-    `v` is the command before the clip. The links are exact while it stays within `floor` and
-    `ceiling`, that is while no sample enters or leaves saturation.
+    `v` is what each limit clips: any moves, and then the command. The links are exact while it
+    stays within `floor` and `ceiling`, that is while no sample enters or leaves saturation.
     """
 
     links: dict[str, Link]
@@ -26,33 +29,42 @@ class Linearised:
 
 
 def linearise(
-    problem: Problem, draft: Draft, d: Array, noise: Array, outputs: str, clipped: bool = True
+    problem: Problem, draft: Draft, scenarios: Scenarios, outputs: str, clipped: bool = True
 ) -> Linearised:
     """Link u, v and the `outputs`, among z and y. Unless `clipped`, the limits are left out."""
     model, wired = problem.model, draft.wired
+    law, m = wired.law, model.nu
+    limits = np.arange(law.nv - limiters(law), law.nv)
+    low, high = law.low[limits], law.high[limits]
     if not clipped:
         wired = wired.without_limits()
     loop = close_loop(model, wired.law)
-    taps = np.vstack([loop.weights[loop.rows["y"]], loop.weights[wired.outputs + model.ny]])
-    signals = Program(tapped(loop, taps)).run(np.concatenate([d, noise], axis=1))[0]
-    sizes = np.cumsum([model.nz, model.nu, model.ny])
+    taps = np.vstack([loop.weights[loop.rows["y"]], loop.weights[limits + model.ny]])
+    x0 = first_state(loop, model, scenarios.x0)
+    signals = Program(tapped(loop, taps)).run(scenarios.inputs, x0)[0]
+    signals[:, : model.nz] = problem.errors(signals[:, : model.nz], scenarios.r)[0]
+    sizes = np.cumsum([model.nz, m, model.ny])
     now = dict(zip("zuyv", np.split(signals.transpose(2, 0, 1), sizes, axis=2), strict=True))
-    low, high = problem.room
     below, above = (now["v"] < low) & clipped, (now["v"] > high) & clipped
     free = ~(below | above)
 
-    features = wired.record(problem.model, wired.features, d, noise)
-    count, m, K = d.shape[2], model.nu, wired.K
-    width = m * len(draft.whitening)
+    features = wired.record(problem.model, wired.features, scenarios)
+    if rate := washout(problem):
+        features = scipy.signal.lfilter([1, -1], [1, rate - 1], features, axis=0)
+    count, K, width = scenarios.count, wired.K, m * len(draft.whitening)
     Phi = {name: np.empty((*now[name].shape, width)) for name in (*outputs, "v")}
-    Phi["u"] = Phi["v"] if free.all() else np.empty_like(Phi["v"])
-    gap = np.zeros((count, model.nx, width))
-    for t in range(len(d)):
+    Phi["u"] = Phi["v"] if free.all() and len(limits) == m else np.empty((*now["u"].shape, width))
+    gap, u = np.zeros((count, model.nx, width)), np.zeros((count, m, width))
+    for t in range(scenarios.length):
         added = np.einsum(
             "ij,sk->sijk", np.diag(draft.bound.size), features[t].T @ draft.whitening.T
         )
-        v = Phi["v"][:, t] = added.reshape(count, m, width) - K @ gap
-        u = Phi["u"][:, t] = v * free[:, t, :, None]
+        v = added.reshape(count, m, width) - K @ gap
+        if len(limits) > m:
+            Phi["v"][:, t, :m] = v - u
+            v = u + (v - u) * free[:, t, :m, None]
+        Phi["v"][:, t, -m:] = v
+        u = Phi["u"][:, t] = v * free[:, t, -m:, None]
         if "z" in Phi:
             Phi["z"][:, t] = model.C1 @ gap + model.D12 @ u
         if "y" in Phi:

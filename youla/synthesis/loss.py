@@ -1,4 +1,4 @@
-"""What tuning minimises: the cost, and a growing penalty on the user's constraints."""
+"""What tuning minimises: the cost, a charge for output limits, and one for own constraints."""
 
 from typing import Any
 
@@ -12,10 +12,11 @@ from youla.model.problem import Problem
 from youla.model.slopes import Node, differentiable
 
 _BACK_OFF = 0.02  # of a constraint's room at rest, so that it also holds in unseen scenarios
+_INSET = 0.01  # the same for an output limit
 
 
 class Loss:
-    """Functions of the loop's outputs [z; u; y], of shape (time, channel, scenario).
+    """Functions of the loop's outputs [z; u; y], and of the reference, as (time, channel, scenario).
 
     `channels` is how many of those are needed. Unless `exact`, the cost cannot be differentiated
     here and its nearest norms stand in. Such a constraint is left to the convex readout.
@@ -23,7 +24,7 @@ class Loss:
 
     def __init__(self, problem: Problem) -> None:
         plant, length = problem.plant, problem.horizon
-        self._ends = [plant.nz, plant.nz + plant.nu]
+        self._problem, self._ends = problem, [plant.nz, plant.nz + plant.nu]
         terms = problem.norms.terms
         # A peak by itself is indifferent to an offset, so a little of the mean goes with it.
         means = [Term("l1", 0.1 * t.z, 0.1 * t.u, 0.1 * t.du) for t in terms if t.kind == "peak"]
@@ -37,7 +38,9 @@ class Loss:
         stated = custom.stated_excesses(problem.constraints, signals) if problem.constraints else []
         self._excesses = [node for each in stated if (node := differentiable(each, variables))]
         self.exact = problem.own_cost is None or self._own is not None
-        self.channels = self._ends[1] + plant.ny * bool(self._own or self._excesses)
+        self.channels = self._ends[1] + plant.ny * bool(
+            self._own or self._excesses or problem.y_limited.any()
+        )
 
         rest = np.zeros((length, self.channels, 1))
         self._resting = self._run(self._own, rest)[0] if self._own else 0.0
@@ -45,19 +48,28 @@ class Loss:
         self._sizes = np.array([room.max() for room in self._room])
         self._prices = np.ones(len(self._excesses))
 
-    def cost(self, outputs: Array) -> tuple[Array, Array]:
+    def cost(self, outputs: Array, r: Array) -> tuple[Array, Array]:
         """Return the size of each scenario's cost, and the cost's derivative by the outputs."""
+        outputs, steady = self._errors(outputs, r)
+        z, u, y = np.split(outputs, self._ends, axis=1)
         if self._own:
             costs, pullback = self._run(self._own, outputs)
-            return np.abs(costs - self._resting), self._slopes(
-                pullback, np.ones_like(costs), outputs
-            )
-        z, u, y = np.split(outputs, self._ends, axis=1)
-        costs, slopes = self._norms.with_slopes(z, u)
-        return costs, np.concatenate([slopes, 0 * y], axis=1) if y.size else slopes
+            slopes = self._slopes(pullback, np.ones_like(costs), outputs)
+            costs = np.abs(costs - self._resting)
+        else:
+            costs, slopes = self._norms.with_slopes(z, u, steady)
+            slopes = np.concatenate([slopes, 0 * y], axis=1) if y.size else slopes
+        if self._problem.y_limited.any():
+            beyond = self._problem.beyond(y, _INSET)
+            slope = np.sign(beyond) * (self._problem.prices / len(y)).astype(y.dtype)[:, None]
+            slopes[:, self._ends[1] :] += slope
+            costs = costs + np.einsum("tcs,tcs->s", slope, beyond)
+        return costs, slopes
 
-    def penalty(self, outputs: Array) -> Array | float:
-        """Return the penalty's derivative by the outputs, and raise the price of what is broken."""
+    def penalty(self, outputs: Array, r: Array) -> Array | float:
+        """Return the derivative of the charge for own constraints, and raise the broken ones' price."""
+        if self._excesses:
+            outputs = self._errors(outputs, r)[0]
         total: Array | float = 0.0
         for k, node in enumerate(self._excesses):
             excess, pullback = self._run(node, outputs)
@@ -71,6 +83,12 @@ class Loss:
                 self._prices[k] * (1.03 if excess.max() > 0 else 0.99), 0.3, 100
             )
         return total
+
+    def _errors(self, outputs: Array, r: Array) -> tuple[Array, Array | None]:
+        z, steady = self._problem.errors(outputs[:, : self._ends[0]], r)
+        if steady is not None:
+            outputs = np.concatenate([z, outputs[:, self._ends[0] :]], axis=1)
+        return outputs, steady
 
     def _run(self, node: Node, outputs: Array) -> tuple[Array, Any]:
         return node(np.split(outputs, self._ends, axis=1))

@@ -82,9 +82,12 @@ def _holding(problem: Problem) -> Array:
 def regulator(
     problem: Problem, disturbance: DisturbanceModel, effort: float
 ) -> tuple[Array, Array]:
-    """Return K and Kd for the user's cost, plus `effort` on u's distance from its steady value."""
+    """Return K and Kd for the user's cost, plus `effort` on u's distance from its steady value.
+
+    To track, the whole cost is measured from the steady state without offset.
+    """
     model, size, n = problem.model, problem.scales.u, problem.model.nx
-    on_z, on_u = quadratic_weights(problem)
+    on_z, on_u = problem.quadratic_weights
     E, S = disturbance.E, disturbance.S
     B = model.B2 * size
     # The penalised signals, over [x, ξ, u / size].
@@ -94,7 +97,11 @@ def regulator(
             [np.zeros((model.nu, n + len(S))), np.diag(on_u * size)],
         ]
     )
-    steady = _steady_input(model.A, model.B1 @ E, B, cost)
+    if problem.nr:
+        x, steady = problem.steady.xd @ E, problem.steady.ud @ E / size[:, None]
+        cost[:, n : n + len(S)] = -cost[:, :n] @ x - cost[:, n + len(S) :] @ steady
+    else:
+        steady = _steady_input(model.A, model.B1 @ E, B, cost)
     extra = np.sqrt(effort) * np.hstack([np.zeros((model.nu, n)), -steady, np.eye(model.nu)])
     Cx, Cd, D = np.hsplit(np.vstack([cost, extra]), [n, n + len(S)])
     # The small term keeps a pole that the cost cannot see off the unit circle.
@@ -128,17 +135,27 @@ def observer(problem: Problem, disturbance: DisturbanceModel, doubt: float, hast
     return np.linalg.solve(C @ P @ C.T + R, C @ P).T / scales.y
 
 
-def quadratic_weights(problem: Problem) -> tuple[Array, Array]:
-    """Return weights on z and u whose squares stand in for the cost, normalised to its size."""
-    scales = problem.scales
-    size = np.concatenate([scales.z, scales.u])
-    squares = np.zeros(len(size))
-    for term in problem.norms.terms:
-        weights = np.concatenate([term.z, np.hypot(term.u, 0.3 * term.du)])
-        # |s| is about s² over its typical size, taken as a tenth of the size without control.
-        squares += weights**2 / (1.0 if term.kind == "l2" else 0.1 * weights @ size)
-    on_z, on_u = np.split(np.sqrt(squares / (squares @ size**2)), [len(scales.z)])
-    return on_z, on_u
+def trim(problem: Problem, base: Base) -> Array:
+    """Return the command, over [ξ; ỹ], that takes the offset out of each of the base's steady states.
+
+    It is zero where the disturbance model can explain any constant reading.
+    """
+    model, S, E, n = problem.model, base.disturbance.S, base.disturbance.E, problem.model.nx
+    # Signals are rows over [ξ, ỹ / its size].
+    before, residual = np.split(np.diag(np.append(np.ones(len(S)), problem.scales.y)), [len(S)])
+    xi = before + base.L[n:] @ residual
+    moving = S @ xi - before
+    moving /= np.linalg.norm(moving, axis=1, keepdims=True) + 1e-300
+    steady = scipy.linalg.null_space(moving, rcond=1e-10) if len(S) else np.eye(model.ny)
+
+    closed = model.A - model.B2 @ base.K
+    pushed = closed @ base.L[:n] @ residual + (model.B1 @ E - model.B2 @ base.Kd) @ xi
+    through = np.linalg.solve(np.eye(n) - closed.T, model.C2.T).T
+    aim = problem.steady.aim
+    offset = aim @ (through @ pushed + model.D21 @ E @ before + residual)[problem.tracked]
+    gain = aim @ (through @ model.B2 * problem.scales.u)[problem.tracked]
+    command = -problem.scales.u[:, None] * np.linalg.lstsq(gain, offset @ steady @ steady.T)[0]
+    return command / np.append(np.ones(len(S)), problem.scales.y)
 
 
 def _steady_input(A: Array, Bd: Array, B: Array, cost: Array) -> Array:

@@ -13,12 +13,14 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from ren.explicit import Array
+from ren.explicit import Array, Explicit
 from youla.laws.circuit import Circuit
-from youla.model.margin import Margin
+from youla.model.margin import Corner, Margin
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
 from youla.synthesis.bound import TARGET, Bound, layer, peak_power
 from youla.synthesis.draft import ROBUSTNESS, Draft, second_moments, whiten
+from youla.synthesis.layers import block, joined, with_values
 from youla.synthesis.lqg import Base
 from youla.synthesis.response import DENSE, respond
 from youla.synthesis.wiring import Innovation, wire
@@ -29,7 +31,9 @@ MODES = 4  # of memory, for each input
 class Parameters(NamedTuple):
     """What is tuned, each a matrix in which every direction matters about equally."""
 
-    hidden: Tensor  # a row per neuron: whitened weights on the memory, then the bias
+    hidden: (
+        Tensor  # a row per neuron: whitened weights on the memory and on any plan, then the bias
+    )
     readout: Tensor  # a row per input: whitened weights on the memory, on neurons, and on the gap
     scaling: Tensor  # see `Bound`
     balance: Tensor  # see `layer`
@@ -39,7 +43,7 @@ class Weights(NamedTuple):
     """The law's own weights; `theta` and `K` in units of each input's size."""
 
     hidden: Tensor
-    bias: Tensor
+    shift: Tensor
     theta: Tensor
     K: Tensor
 
@@ -55,7 +59,7 @@ def slopes(loss: Tensor, parameters: Parameters) -> tuple[list[Array], float]:
     return gradients, float(np.sqrt(sum(np.vdot(gradient, gradient) for gradient in gradients)))
 
 
-def _reservoir(margin: Margin, neurons: int, circuit: Circuit, innovation: Innovation) -> Array:
+def _memory(margin: Margin, circuit: Circuit, innovation: Innovation) -> Array:
     features = [innovation.copy, innovation.disturbance, innovation.residual]
     past = innovation.command
     # Two delays, then two slow modes. Where the margin binds, the best loop has the pole of 1/W.
@@ -64,25 +68,40 @@ def _reservoir(margin: Margin, neurons: int, circuit: Circuit, innovation: Innov
         state = circuit.states(len(past))
         circuit.update(state, pole * state + (1 - pole) * past)
         features.append(past := state)
-    return np.vstack([*features, circuit.neurons(np.zeros((neurons, past.shape[1])), -1, 1)])
+    return np.vstack(features)
 
 
 class Network:
-    """The laws on one base. The scenarios `d` and `noise` set the sizes of its signals.
+    """The laws on one base. The `scenarios` set the sizes of its signals.
 
     `entries` are the places of the tuned weights in the law, and `units` how far each moves with a
     unit step of the parameters.
     """
 
-    def __init__(self, problem: Problem, base: Base, neurons: int, d: Array, noise: Array) -> None:
-        self.problem, self._neurons, self._scenarios = problem, neurons, (d, noise)
-        room = neurons + MODES * problem.plant.nu
-        self.wired = wired = wire(problem, base, partial(_reservoir, problem.margin, neurons), room)
-        memory, cells = np.split(wired.features, [len(wired.features) - neurons])
+    def __init__(
+        self,
+        problem: Problem,
+        base: Base,
+        neurons: int,
+        scenarios: Scenarios,
+        governor: Explicit | None = None,
+    ) -> None:
+        # On the exact model, a reference leaves no trace in the innovation.
+        corner = Corner(1 - problem.margin.model_error * bool(problem.nr))
+        self.problem, self._neurons, self._scenarios = problem, neurons, (scenarios, corner)
+        reservoir, room = partial(_memory, problem.margin), MODES * problem.plant.nu
+        self.wired = wired = wire(
+            problem, base, reservoir, room, neurons=neurons, governor=governor
+        )
+        memory = wired.layer.read
         response = respond(problem, base, wired, memory, DENSE)
         assert response is not None  # the base is stabilising
 
-        covariance = second_moments(wired.record(problem.model, memory, d, noise))
+        covariance, context = (
+            second_moments(wired.record(problem.model, columns, *self._scenarios))
+            for columns in (memory, wired.layer.context)
+        )
+        self._context_unit = torch.from_numpy(np.append(_unit(context), 1))
         command = -np.hstack([base.K, base.Kd, np.zeros((len(base.K), len(memory) - len(base.L)))])
         size = _input_size(problem, np.sqrt(np.diag(command @ covariance @ command.T)))
         self.bound = Bound(problem, response, size, problem.margin)
@@ -95,6 +114,9 @@ class Network:
         covariance += ROBUSTNESS * peak_power(usual.signals).numpy()
         self._whitening = torch.from_numpy(whiten(covariance))
         self._gap_whitening = torch.from_numpy(whiten(peak_power(usual.gap).numpy()))
+        if problem.plant.stable and problem.rate_limited.any():
+            # Feedback around a rate limit is outside the proof, and can keep up an oscillation.
+            self._gap_whitening = self._gap_whitening[:0]
         # All neurons move at once, so where each weighs heavily on the bound they must move slowly.
         heard = (self._whitening @ self._power @ self._whitening.T).diagonal().mean().sqrt()
         self._cell_unit = 1 / max(1.0, neurons * float(heard) / 6)
@@ -107,18 +129,17 @@ class Network:
         self._command = command / size[:, None] @ covariance @ self._whitening.numpy().T
 
         one = wired.law.nx + wired.law.nu
-        self._cells = cells - one - 1
-        blocks = (
-            np.meshgrid(self._cells, [*memory, one], indexing="ij"),
-            np.meshgrid(wired.outputs, [*wired.features, *wired.gap, one], indexing="ij"),
+        output = [block(wired.readout, [*wired.features, one]), block(wired.feedback, wired.gap)]
+        self.entries = joined([*wired.layer.entries(wired.law), *output])
+        unit = _unit(covariance)
+        tiled = (torch.as_tensor(row).expand(neurons, -1) for row in (unit, self._context_unit))
+        read = np.concatenate([unit, np.full(neurons, self._cell_unit), [0]])
+        parts = (
+            wired.layer.values(*tiled).numpy(),
+            np.outer(size, read).ravel(),
+            0 * wired.K.ravel(),
         )
-        self.entries = tuple(np.concatenate([block[k].ravel() for block in blocks]) for k in (0, 1))
-        spread = np.sqrt(np.diag(covariance))
-        unit = 1 / np.where(spread > 0, spread, np.inf)
-        read = np.concatenate(
-            [unit, np.full(neurons, self._cell_unit), np.zeros(len(wired.gap) + 1)]
-        )
-        self.units = np.concatenate([np.tile([*unit, 1], neurons), np.outer(size, read).ravel()])
+        self.units = np.concatenate(parts)
 
     def start(self, rng: Generator, linear: Parameters | None = None) -> Parameters:
         """Return the base controller, or the law of `linear`, with neurons that nothing reads."""
@@ -128,7 +149,7 @@ class Network:
         half = count // 2
         along = self._command[np.arange(half) % m] * np.exp(rng.uniform(-0.7, 0.7, (half, 1)))
         hidden[:half] = along + hidden[:half] / 2
-        hidden = np.hstack([hidden, 0.3 * rng.standard_normal((count, 1))])
+        hidden = np.hstack([hidden, 0.3 * rng.standard_normal((count, len(self._context_unit)))])
         readout, scaling = np.zeros((m, width + len(self._gap_whitening))), self._scaling
         if linear is not None:
             readout, scaling = linear.readout.numpy(), linear.scaling
@@ -144,18 +165,24 @@ class Network:
 
     def weights(self, parameters: Parameters) -> Weights:
         width = len(self._whitening)
-        hidden, bias = parameters.hidden.split([width, 1], dim=1)
+        hidden, shift = parameters.hidden.split([width, len(self._context_unit)], dim=1)
         parts = [width, self._neurons, len(self._gap_whitening)]
         linear, cells, gap = parameters.readout.split(parts, dim=1)
         theta = torch.cat([linear @ self._whitening, self._cell_unit * cells], dim=1)
-        return Weights(hidden @ self._whitening, bias, theta, self._K + gap @ self._gap_whitening)
+        return Weights(
+            hidden @ self._whitening,
+            shift * self._context_unit,
+            theta,
+            self._K + gap @ self._gap_whitening,
+        )
 
     def values(self, weights: Weights) -> Tensor:
         """Return the law's weights at `entries`. The output is shifted so that Q(0) = 0."""
-        hidden, bias, theta, K = weights
-        resting = theta[:, hidden.shape[1] :] @ bias.clamp(-1, 1)
-        output = self._size * torch.cat([theta, -K, -resting], dim=1)
-        return torch.cat([torch.cat([hidden, bias], dim=1).ravel(), output.ravel()])
+        hidden, shift, theta, K = weights
+        layer = self.wired.layer
+        resting = theta[:, hidden.shape[1] :] @ shift[:, -1:].clamp(-1, 1) * (not len(layer.twins))
+        output = self._size * torch.cat([theta, -resting], dim=1)
+        return torch.cat([layer.values(hidden, shift), output.ravel(), -(self._size * K).ravel()])
 
     def gains(self, bound: Bound, parameters: Parameters, weights: Weights | None = None) -> Tensor:
         """Return the bound at the frequencies of `bound`."""
@@ -179,14 +206,10 @@ class Network:
 
     def draft(self, parameters: Parameters) -> Draft:
         """Return the law itself, with each neuron shifted to rest at exactly zero."""
-        law, tuned = self.wired.law, self.weights(parameters)
-        rest = tuned.bias.clamp(-1, 1)
-        weights, low, high = law.weights.copy(), law.low.copy(), law.high.copy()
-        weights[self.entries] = self.values(tuned._replace(bias=tuned.bias - rest)).numpy()
-        weights[self.wired.outputs, law.nx + law.nu] = 0
-        low[self._cells] -= rest.numpy()[:, 0]
-        high[self._cells] -= rest.numpy()[:, 0]
-        wired = replace(self.wired, law=replace(law, weights=weights, low=low, high=high))
+        wired, tuned = self.wired, self.weights(parameters)
+        law = wired.layer.at_rest(with_values(wired.law, self.entries, self.values(tuned).numpy()))
+        law = with_values(law, block(wired.readout, [law.nx + law.nu]), np.zeros(law.ny))
+        wired = replace(wired, law=law)
 
         features = wired.record(self.problem.model, wired.features, *self._scenarios)
         # A neuron adds half its input's gain to the loop's, and as much again as uncertainty.
@@ -202,6 +225,12 @@ class Network:
             parameters.balance,
         )
         return Draft(wired, self.bound, partial(layer, *fixed), parameters.scaling, metric)
+
+
+def _unit(moments: Array) -> Array:
+    """Return the weight that gives each signal a size of 1, or 0 where it never moves."""
+    spread = np.sqrt(np.diag(moments))
+    return 1 / np.where(spread > 0, spread, np.inf)
 
 
 def _input_size(problem: Problem, used: Array) -> Array:

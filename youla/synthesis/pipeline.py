@@ -10,7 +10,8 @@ import torch
 from youla.errors import InputError
 from youla.laws.controller import Controller
 from youla.model.arguments import whole_number
-from youla.model.problem import Problem, pose
+from youla.model.posing import pose
+from youla.model.problem import Problem
 from youla.result import Design
 from youla.simulation.validation import Exam
 from youla.synthesis import candidates
@@ -23,9 +24,15 @@ def design(
     plant: Any,
     *,
     disturbance: Any = None,
+    reference: Any = None,
+    tracked: Any = None,
+    initial_state: Any = None,
     dt: float | None = None,
     operating_point: Any = None,
+    input_delay: Any = 0,
     u_limits: Any = None,
+    du_limits: Any = None,
+    y_limits: Any = None,
     cost: Any = "l2",
     constraints: Callable[..., Any] | None = None,
     noise: Any = 0.0,
@@ -36,7 +43,7 @@ def design(
     seed: int = 0,
     progress: Callable[[str, float], None] | None = None,
 ) -> Design:
-    """Design a controller that rejects a disturbance within input limits, with a stability proof.
+    """Design a controller that tracks and rejects disturbances within limits, with a proof.
 
     Parameters
     ----------
@@ -44,18 +51,32 @@ def design(
         A python-control transfer function, state-space or nonlinear system: the disturbance adds
         to its inputs, and its outputs are measured and penalised. Or a `youla.Plant`.
     disturbance
-        `youla.steps`, `noise`, `sines` or `impulses`, a sum of them, or an array (time, channel).
+        `youla.steps`, `ramps`, `noise`, `sines` or `impulses`, a sum of them, or an array (time,
+        channel).
+    reference
+        The set-points to follow, given likewise. A generator moves around the operating point; an
+        array holds the values themselves.
+    tracked
+        The measured outputs that follow the reference, by name or number. The default is all.
+    initial_state
+        How far each state may be from rest when a scenario starts.
     dt
         The controller's sample time, where the plant is continuous.
     operating_point
         Where the plant rests: (x, u), a dict with any of x, u and y, or the result of
         `control.find_operating_point`. A nonlinear plant is linearised there. The default is zero.
-    u_limits
-        (low, high), each a number or one per input; None for a side without a limit.
+    input_delay
+        The whole samples by which the inputs are known to arrive late; one number or one each.
+    u_limits, du_limits
+        (low, high) on the inputs, and on their change in one sample; each a number or one per
+        input, and None for a side without a limit. The law never breaks them.
+    y_limits
+        (low, high) on the measured outputs. The law is tuned to keep them, and that is tested.
     cost
         "l1", "l2" or "peak" of z; `youla.l1`, `l2` or `peak` with weights; or a function from the
         signals of one scenario (`z`, `u`, `y`, each (time, channel), and `theta`) to a convex cvxpy
-        expression. z is the deviation from rest; u and y are as the controller sees them.
+        expression. z is the deviation from rest, or from its steady value under the reference;
+        u and y are as the controller sees them.
     constraints
         A function from the same signals to a list of convex cvxpy constraints. They are met on the
         training scenarios, and tested on unseen ones.
@@ -87,9 +108,15 @@ def design(
     problem = pose(
         plant,
         disturbance=disturbance,
+        reference=reference,
+        tracked=tracked,
+        initial_state=initial_state,
         dt=dt,
         operating_point=operating_point,
+        input_delay=input_delay,
         u_limits=u_limits,
+        du_limits=du_limits,
+        y_limits=y_limits,
         cost=cost,
         constraints=constraints,
         noise=noise,
@@ -130,7 +157,7 @@ def solve(
     assert linear.dt is not None
     controller = Controller(
         certificate.law, linear.dt, problem.u_rest, problem.y_rest, problem.u_limits,
-        linear.inputs, linear.measured, certificate,
+        linear.inputs, linear.measured, certificate, problem.tracked.tolist(),
     )  # fmt: skip
     return Design(
         controller=controller,

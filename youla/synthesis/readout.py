@@ -19,6 +19,7 @@ from youla.errors import Error
 from youla.laws.loop import unlimited
 from youla.model import custom
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
 from youla.simulation.simulator import simulate
 from youla.synthesis.bound import ACCEPTED, TARGET, peaks
 from youla.synthesis.draft import Draft
@@ -43,13 +44,13 @@ class Fitting:
     """
 
     def __init__(
-        self, problem: Problem, start: Draft, d: Array, noise: Array, clipped: bool = True
+        self, problem: Problem, start: Draft, scenarios: Scenarios, clipped: bool = True
     ) -> None:
-        self.problem, self.clipped, self.d, self.noise = problem, clipped, d, noise
+        self.problem, self.clipped, self.scenarios = problem, clipped, scenarios
         costs, excess = self._measure(start)
         # A run that is already lost says nothing about a small step.
         kept = np.abs(costs) <= problem.ceiling(costs)
-        self.d, self.noise = d[:, :, kept], noise[:, :, kept]
+        self.scenarios = scenarios.pick(kept)
         self._unit = float(np.abs(costs[kept]).mean()) or 1.0
         excess = np.hstack([excess[:, kept], problem.excess_at_rest(0 * start.whitened)])
         self._scales = np.abs(excess).max(axis=1, initial=1e-12)
@@ -100,9 +101,9 @@ class Fitting:
 
     def _measure(self, draft: Draft) -> tuple[Array, Array]:
         problem, law = self.problem, draft.wired.law
-        run = simulate(problem.model, law if self.clipped else unlimited(law), self.d, self.noise)
-        signals = (run.z, run.u, run.y, draft.whitened)
-        return problem.cost(*signals), problem.excess(*signals)
+        run = simulate(problem.model, law if self.clipped else unlimited(law), self.scenarios)
+        costs = problem.cost(run, draft.whitened) + problem.penalty(run.y)
+        return costs, problem.excess(run, draft.whitened)
 
     def _merit(self, draft: Draft) -> float:
         standing = self.standing(draft)
@@ -120,9 +121,12 @@ class Fitting:
         self, draft: Draft, tangents: list[tuple[Array, Array]], hold: bool
     ) -> tuple[dict[str, Link], Any, Any]:
         """Return the links, cost and constraints of one round, for `solve_readout`."""
-        problem, count = self.problem, self.d.shape[2]
+        problem, count, length = self.problem, self.scenarios.count, self.scenarios.length
         own = problem.own_cost is not None or problem.constraints is not None
-        linear = linearise(problem, draft, self.d, self.noise, "zy" if own else "z", self.clipped)
+        outputs = "zy" if own or problem.y_limited.any() else "z"
+        linear = linearise(problem, draft, self.scenarios, outputs, self.clipped)
+        steady = problem.errors(np.zeros((length, problem.plant.nz, count)), self.scenarios.r)[1]
+        steady = None if steady is None else np.vstack(list(steady.transpose(2, 0, 1)))
         links = linear.links | {"weights": Link(draft.whitened, np.eye(draft.whitened.size))}
         rows = [_in_steps(draft, *tangent) for tangent in tangents if len(tangent[0])]
         if rows:
@@ -130,14 +134,21 @@ class Fitting:
         slack = cp.Variable(len(self._scales), nonneg=True) if len(self._scales) else None
 
         def scenarios(s: Any) -> list[dict[str, Any]]:
-            spans = (slice(k * len(self.d), (k + 1) * len(self.d)) for k in range(count))
+            spans = (slice(k * length, (k + 1) * length) for k in range(count))
             return [problem.as_seen(s.z[k], s.u[k], s.y[k]) | {"theta": s.weights} for k in spans]
 
         def cost(s: Any) -> Any:
             if problem.own_cost is None:
-                total = custom.stated_norms(problem.norms, s.z, s.u, count)
+                total = custom.stated_norms(problem.norms, s.z, s.u, count, steady)
             else:
                 total = sum(custom.stated_cost(problem.own_cost, each) for each in scenarios(s))
+            for i in np.flatnonzero(problem.y_limited):
+                sides = [
+                    sign * (s.y[:, i] - end[i])
+                    for sign, end in zip((-1, 1), problem.y_room, strict=True)
+                    if np.isfinite(end[i])
+                ]
+                total += problem.prices[i] / length * cp.sum(cp.maximum(0, *sides))
             return total / (count * self._unit) + (0 if slack is None else _PENALTY * cp.sum(slack))
 
         def constraints(s: Any) -> list[Any]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ren.explicit import Array
 from youla.laws.loop import close_loop, columns_in_loop
 from youla.model.problem import Problem
+from youla.proof.feedforward import feedback_part
 from youla.proof.lure import resolve
 from youla.synthesis.lqg import Base
 from youla.synthesis.wiring import Columns, Wired
@@ -41,13 +42,16 @@ def respond(
 
     `wired` has a zero readout, and `columns` are linear signals of it.
     """
-    model, law = problem.model, wired.law
+    model = problem.model
+    law, kept = feedback_part(wired.law, model.ny)
+    # A governor is left out. A signal that no reading reaches goes with it, and its response is 0.
+    places, reached = np.searchsorted(kept, columns), np.isin(columns, kept)[:, None]
     loop = close_loop(model, law, weight=(1.0, 0.0))
     signals = resolve(loop, np.zeros(loop.nv, dtype=bool))
     error = slice(loop.nx + loop.nu - model.nu, None)
     motion = loop.weights[loop.rows["x"]] @ signals
     u = loop.weights[loop.rows["y"]][model.nz : model.nz + model.nu] @ signals
-    taps = np.vstack([u, signals[columns_in_loop(loop, model, law, columns)]])
+    taps = np.vstack([u, reached * signals[columns_in_loop(loop, model, law, places)]])
     loop_system = Triangular(motion[:, : loop.nx], motion[:, error], taps[:, : loop.nx])
     decay = 1 - float(np.abs(loop_system.poles).max())
     if decay <= 1e-9:

@@ -6,7 +6,8 @@ import pytest
 
 import youla
 from youla.baselines import objective
-from youla.model.problem import Problem, pose
+from youla.model.posing import pose
+from youla.model.problem import Problem
 
 
 @pytest.fixture(scope="package", autouse=True)

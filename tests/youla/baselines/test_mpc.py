@@ -11,7 +11,7 @@ from youla.baselines.mpc import Mpc, MpcController
 from youla.baselines.mpc_tuning import shortest_horizon
 from youla.model.margin import Corner
 from youla.simulation.simulator import simulate
-from youla.synthesis.lqg import disturbance_models, quadratic_weights
+from youla.synthesis.lqg import disturbance_models
 
 KNOBS = np.array([-8.0, -6.0, 0.0])
 COSTS = {
@@ -33,7 +33,7 @@ def plan_by_cvxpy(problem, base, s, horizon, blend):
     """The first input of the MPC's problem, stated on states and inputs with a Riccati tail."""
     model, (low, high) = problem.model, problem.room
     A, B, _ = dynamics(problem, base)
-    on_z, on_u = quadratic_weights(problem)
+    on_z, on_u = problem.quadratic_weights
     # The signals [z; u], from s and from u.
     C = np.pad(np.hstack([model.C1, model.D11 @ base.disturbance.E]), ((0, model.nu), (0, 0)))
     D = np.vstack([model.D12, np.eye(model.nu)])

@@ -7,7 +7,7 @@ import youla
 from youla.baselines import Objective, tune_pid, unsaturated
 from youla.baselines.pairing import Pairing, pairings
 from youla.baselines.pid import Pid
-from youla.model.problem import pose
+from youla.model.posing import pose
 from youla.simulation.simulator import simulate
 
 ALONE = Pairing(np.zeros(1, dtype=np.intp), np.eye(1))

@@ -13,7 +13,7 @@ from youla.baselines import (
 )
 from youla.baselines.search import evolve
 from youla.model.margin import Corner
-from youla.model.problem import pose
+from youla.model.posing import pose
 from youla.simulation.simulator import simulate
 from youla.simulation.validation import Exam
 

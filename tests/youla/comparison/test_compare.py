@@ -16,7 +16,7 @@ from youla.baselines.baseline import explicit, unable
 from youla.comparison import pipeline, trade
 from youla.main import main
 from youla.model.margin import Margin
-from youla.model.problem import pose
+from youla.model.posing import pose
 from youla.simulation.validation import Exam
 
 ODD = "=1+1 <script>[/red] $x{$ 名"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from youla import catalogue
-from youla.model.problem import pose
+from youla.model.posing import pose
 
 SOURCES = Path(__file__).parents[4] / "shared" / "plants"
 FILES = {

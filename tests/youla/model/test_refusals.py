@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from youla import InputError, Plant, steps
-from youla.model.problem import pose
+from youla.model.posing import pose
 
 SPLIT = np.diag([0.5, 1.2])
 CONTINUOUS = control.tf([1], [1, 1])

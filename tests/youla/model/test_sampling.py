@@ -4,7 +4,7 @@ import pytest
 
 from youla.errors import PlantError
 from youla.model.disturbances import steps
-from youla.model.problem import pose
+from youla.model.posing import pose
 from youla.model.realisation import require_stabilisable
 from youla.model.sampling import sample
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import youla
-from youla.model.problem import Problem, pose
+from youla.model.posing import pose
+from youla.model.problem import Problem
 from youla.proof.search import certify, with_region
 from youla.synthesis import candidates
 from youla.synthesis.base import base_draft, best_base

@@ -9,7 +9,7 @@ import torch
 
 import youla
 from youla.laws.loop import unlimited
-from youla.model.problem import pose
+from youla.model.posing import pose
 from youla.simulation.simulator import simulate
 from youla.synthesis import lqg
 from youla.synthesis.base import best_base
