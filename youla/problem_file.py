@@ -11,11 +11,12 @@ from difflib import get_close_matches
 from functools import reduce
 from operator import add
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 import youla
+from youla import problem_schemas as schemas
 from youla.errors import FileError, InputError
 from youla.laws.writing import StrPath
 from youla.model import costs, disturbances
@@ -24,139 +25,17 @@ from youla.model.plant import Plant, sample_time
 from youla.model.sampling import bare_plant
 from youla.recording_file import read_recording
 
+CATALOGUE = Path(__file__).parent / "catalogue"
 
-def _numbers(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_numbers(item) for item in value]
-    if type(value) not in (int, float):
-        raise ValueError(f"expected a number without quotes, or a list of them; found {value!r}")
-    return value
-
-
-Numbers = Annotated[Any, AfterValidator(_numbers)]
-
-
-class _Table(BaseModel):
-    """A key that is left out is not passed on, so each default lives with its function."""
-
-    model_config = ConfigDict(strict=True)
-
-    def given(self) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True)
-
-
-class _Top(_Table):
-    description: str = ""
-    source: str = ""
-    plant: dict[str, Any]
-    disturbance: Any
-    cost: Any = None
-    reservoir: dict[str, Any] | None = None
-    operating_point: dict[str, Any] | None = None
-    dt: float | None = None
-    u_limits: Numbers = None
-    noise: Numbers = None
-    model_error: float | None = None
-    delay_error: Numbers = None
-    seed: int | None = None
-    samples: int | None = None
-
-
-class _Linear(_Table):
-    dt: float
-    inputs: list[str] | None = None
-
-
-class _StateSpace(_Linear):
-    A: Numbers
-    B: Numbers
-    C: Numbers
-    D: Numbers = None
-    outputs: list[str] | None = None
-
-
-class _Fraction(_Linear):
-    numerator: Numbers
-    denominator: Numbers
-    outputs: list[str] | None = None
-
-
-class _General(_Linear):
-    A: Numbers
-    B1: Numbers
-    B2: Numbers
-    C1: Numbers
-    C2: Numbers
-    D11: Numbers = None
-    D12: Numbers = None
-    D21: Numbers = None
-    D22: Numbers = None
-    measured: list[str] | None = None
-    performance: list[str] | None = None
-
-
-class _Preset(_Table):
-    cartpole: str
-
-
-class _Point(_Table):
-    x: Numbers = None
-    u: Numbers = None
-    y: Numbers = None
-
-
-class _Steps(_Table):
-    amplitude: Numbers
-    hold: Numbers = None
-
-
-class _Impulses(_Table):
-    amplitude: Numbers
-    every: Numbers = None
-    width: Numbers = None
-
-
-class _Sines(_Table):
-    amplitude: Numbers
-    period: Numbers = None
-
-
-class _Noise(_Table):
-    std: Numbers
-    correlation: Numbers = None
-
-
-class _Recording(_Table):
-    file: str
-    columns: list[Any] | None = None
-    delimiter: Literal[",", ";", "\t", " ", "|"] | None = None
-    decimal: Literal[".", ","] | None = None
-
-
-class _Weights(_Table):
-    z: Numbers = None
-    u: Numbers = None
-    du: Numbers = None
-
-
-class _Tuned(_Table):
-    neurons: int | None = None
-
-
-class _Random(_Tuned):
-    states: int | None = None
-    activation: str | None = None
-
-
-T = TypeVar("T", bound=_Table)
+T = TypeVar("T", bound=schemas.Table)
 # For each value of a table's `kind`: its other keys, and the function that takes them.
-Kinds = Mapping[str, tuple[type[_Table], Callable[..., Any]]]
+Kinds = Mapping[str, tuple[type[schemas.Table], Callable[..., Any]]]
 
-_COSTS: Kinds = {kind: (_Weights, cost) for kind, cost in costs.NAMED.items()}
+_COSTS: Kinds = {kind: (schemas.Weights, cost) for kind, cost in costs.NAMED.items()}
 # Looked up on use, since reservoirs need torch.
 _RESERVOIRS: Kinds = {
-    "tuned": (_Tuned, lambda **keys: youla.tuned_reservoir(**keys)),
-    "random": (_Random, lambda **keys: youla.random_reservoir(**keys)),
+    "tuned": (schemas.Tuned, lambda **keys: youla.tuned_reservoir(**keys)),
+    "random": (schemas.Random, lambda **keys: youla.random_reservoir(**keys)),
 }
 
 
@@ -167,9 +46,13 @@ def read_problem(path: StrPath) -> dict[str, Any]:
     for remark in ("description", "source"):
         arguments.pop(remark, None)
     with _within(path, "[plant]"):
-        arguments["plant"], channels = _plant(top.plant)
-    with _within(path, "[disturbance]"):
-        arguments["disturbance"] = _sum(top.disturbance, _disturbances(Path(path).parent, channels))
+        arguments["plant"], loads, outputs = _plant(top.plant)
+    if top.tracked is not None:
+        outputs = len(top.tracked) if isinstance(top.tracked, list) else 1
+    for name, channels in (("disturbance", loads), ("reference", outputs)):
+        if name in arguments:
+            with _within(path, f"[{name}]"):
+                arguments[name] = _sum(arguments[name], _signals(Path(path).parent, name, channels))
     with _within(path, "[cost]"):
         if isinstance(top.cost, str):
             _require_known(top.cost, _COSTS, "cost")
@@ -177,7 +60,7 @@ def read_problem(path: StrPath) -> dict[str, Any]:
             arguments["cost"] = _sum(top.cost, _COSTS)
     if top.operating_point is not None:
         with _within(path, "[operating_point]"):
-            arguments["operating_point"] = _checked(_Point, top.operating_point).given()
+            arguments["operating_point"] = _checked(schemas.Point, top.operating_point).given()
     if top.reservoir is not None:
         with _within(path, "[reservoir]"):
             arguments["reservoir"] = _built(top.reservoir, _RESERVOIRS)
@@ -189,6 +72,18 @@ def read_description(path: StrPath) -> str:
     return _top(path).description
 
 
+def catalogue_names() -> list[str]:
+    """Return the names of the catalogue's problems, in order."""
+    return sorted(path.stem for path in CATALOGUE.glob("*.toml"))
+
+
+def catalogue_file(name: str) -> Path:
+    """Return the file of one of the catalogue's problems."""
+    if name not in (known := catalogue_names()):
+        raise InputError(f"the catalogue has no problem {name!r}; {suggestion(str(name), known)}")
+    return CATALOGUE / f"{name}.toml"
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return the end of a message about an unknown `word`: what was meant, or else the choices."""
     spellings = {choice.lower(): choice for choice in known}
@@ -198,7 +93,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"choose from {', '.join(spellings.values())}"
 
 
-def _top(path: StrPath) -> _Top:
+def _top(path: StrPath) -> schemas.Top:
     try:
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -206,7 +101,7 @@ def _top(path: StrPath) -> _Top:
     except ValueError as error:
         raise FileError(f"{path} is not valid TOML in UTF-8: {error}") from error
     with _within(path, "top level"):
-        return _checked(_Top, document)
+        return _checked(schemas.Top, document)
 
 
 @contextmanager
@@ -224,7 +119,7 @@ def _require_known(word: Any, known: Iterable[str], what: str) -> None:
 
 def _checked(schema: type[T], table: dict[str, Any]) -> T:
     for key in table:
-        if key in _Top.model_fields and key not in schema.model_fields:
+        if key in schemas.Top.model_fields and key not in schema.model_fields:
             raise InputError(f"{key} does not belong in this table; move it above the first table")
         _require_known(key, schema.model_fields, "key")
     try:
@@ -258,35 +153,39 @@ def _sum(tables: Any, kinds: Kinds) -> Any:
     return reduce(add, (_built(table, kinds) for table in several))
 
 
-def _disturbances(folder: Path, channels: int) -> Kinds:
+def _signals(folder: Path, name: str, channels: int) -> Kinds:
     def recording(file: str, **options: Any) -> disturbances.Disturbance:
-        return disturbances.as_disturbance(read_recording(folder / file, channels, **options))
+        values = read_recording(folder / file, channels, name, **options)
+        return disturbances.as_disturbance(values, name)
 
     return {
-        "steps": (_Steps, disturbances.steps),
-        "impulses": (_Impulses, disturbances.impulses),
-        "sines": (_Sines, disturbances.sines),
-        "noise": (_Noise, disturbances.noise),
-        "recording": (_Recording, recording),
+        "steps": (schemas.Steps, disturbances.steps),
+        "ramps": (schemas.Ramps, disturbances.ramps),
+        "impulses": (schemas.Impulses, disturbances.impulses),
+        "sines": (schemas.Sines, disturbances.sines),
+        "noise": (schemas.Noise, disturbances.noise),
+        "recording": (schemas.Recording, recording),
     }
 
 
-def _plant(table: dict[str, Any]) -> tuple[Any, int]:
-    """Return the plant, and its number of disturbance channels."""
-    forms: tuple[type[_Table], ...] = (_StateSpace, _Fraction, _General)
+def _plant(table: dict[str, Any]) -> tuple[Any, int, int]:
+    """Return the plant, and its numbers of disturbance channels and of measurements."""
+    if get_close_matches("catalogue", table):
+        return _plant(_top(catalogue_file(_checked(schemas.Listed, table).catalogue)).plant)
+    forms: tuple[type[schemas.Table], ...] = (schemas.StateSpace, schemas.Fraction, schemas.General)
     # The form that most keys fit, so that a misspelt key is measured against its own neighbours.
     form = max(forms, key=lambda form: len(table.keys() & form.model_fields.keys()))
     if get_close_matches("cartpole", table):
-        form = _Preset
+        form = schemas.Preset
     keys = _checked(form, table).given()
-    if form is _Preset:
+    if form is schemas.Preset:
         _require_known(keys["cartpole"], PRESETS, "cart-pole")
-        return PRESETS[keys["cartpole"]], 1
+        return PRESETS[keys["cartpole"]], 1, 2
     keys["dt"] = sample_time(keys["dt"], continuous=True)
-    if form is _Fraction:
+    if form is schemas.Fraction:
         return _fraction(**keys)
-    plant = Plant(**keys) if form is _General else _state_space(**keys)
-    return plant, plant.nd
+    plant = Plant(**keys) if form is schemas.General else _state_space(**keys)
+    return plant, plant.nd, plant.ny
 
 
 def _state_space(outputs: list[str] | None = None, **keys: Any) -> Plant:
@@ -298,7 +197,9 @@ def _state_space(outputs: list[str] | None = None, **keys: Any) -> Plant:
         raise InputError(re.sub("^measured", "outputs", message)) from None
 
 
-def _fraction(numerator: Any, denominator: Any, dt: float, **names: list[str]) -> tuple[Any, int]:
+def _fraction(
+    numerator: Any, denominator: Any, dt: float, **names: list[str]
+) -> tuple[Any, int, int]:
     import control  # slow to import, and not needed for the other forms
 
     try:
@@ -308,4 +209,4 @@ def _fraction(numerator: Any, denominator: Any, dt: float, **names: list[str]) -
             "numerator and denominator must each be a list of coefficients, or a matrix of such "
             f"lists with a row for each output ({error})"
         ) from error
-    return system, system.ninputs
+    return system, system.ninputs, system.noutputs

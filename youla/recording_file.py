@@ -1,4 +1,4 @@
-"""A recorded disturbance, from a CSV or .npy file with one row a sample."""
+"""A recorded disturbance or reference, from a CSV or .npy file with one row a sample."""
 
 import csv
 import math
@@ -23,6 +23,7 @@ _LAYOUT = (
 def read_recording(
     path: Path,
     channels: int,
+    name: str = "disturbance",
     columns: list[Any] | None = None,
     delimiter: str = ",",
     decimal: str = ".",
@@ -39,11 +40,11 @@ def read_recording(
         else:
             names, values = _from_csv(path, columns, delimiter, decimal)
         if columns is None:
-            _refuse_time(names, values)
+            _refuse_time(names, values, name)
         if values.shape[1] != channels:
             raise InputError(
-                f"it gives {values.shape[1]} columns of {len(values)} samples, but the plant has "
-                f"{channels} disturbance channels; pick them with columns = [...]. {_LAYOUT}"
+                f"it gives {values.shape[1]} columns of {len(values)} samples, but the problem has "
+                f"{channels} {name} channels; pick them with columns = [...]. {_LAYOUT}"
             )
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from error
@@ -129,13 +130,13 @@ def _number(cell: str, line: int, decimal: str) -> float:
     return value
 
 
-def _refuse_time(names: list[str], values: Array) -> None:
+def _refuse_time(names: list[str], values: Array, name: str) -> None:
     for k, column in enumerate(values.T):
         named = names and re.match(r"(t|time|timestamp|index|sample)($|[\W_])", names[k].lower())
         if named or (len(column) > 2 and (np.diff(column) > 0).all()):
             reason = f"the header line calls it {names[k]!r}" if named else "it rises on every line"
             raise InputError(
-                f"column {k + 1} looks like time, since {reason}. Pick the disturbance with "
+                f"column {k + 1} looks like time, since {reason}. Pick the {name} with "
                 "columns = [...], by name or by number from 1. Rows are taken to be one sample "
                 "time apart, so resample a recording that has another rate"
             )

@@ -40,6 +40,10 @@ class Disturbance(ABC):
         """Return the signal with a fixed hold or gap varied by ±40%; else this one."""
         return self
 
+    def about(self, rest: Array) -> "Disturbance":
+        """Return the signal as a deviation from `rest`, which a generated one is already."""
+        return self
+
     def __add__(self, other: "Disturbance") -> "Disturbance":
         return Sum(self, other) if isinstance(other, Disturbance) else NotImplemented
 
@@ -155,12 +159,26 @@ class Sum(Disturbance):
         first, second = self.first.retimed(), self.second.retimed()
         return self if first is self.first and second is self.second else Sum(first, second)
 
+    def about(self, rest: Array) -> Disturbance:
+        first = self.first.about(rest)
+        # The sum holds the resting value once, however many recordings are in it.
+        second = self.second.about(rest if first is self.first else 0 * rest)
+        return self if first is self.first and second is self.second else Sum(first, second)
+
 
 @dataclass(frozen=True, eq=False)
 class Recording(Disturbance):
-    """Windows of a user's array (time, channel). Its last quarter is kept for validation."""
+    """Windows of a user's array (time, channel). Its last quarter is kept for validation.
+
+    `values` are as the user gave them until `about` makes them `relative`.
+    """
 
     values: Array
+    relative: bool = False
+
+    def about(self, rest: Array) -> Disturbance:
+        self.size(len(rest), "reference")
+        return self if self.relative else Recording(self.values - rest, relative=True)
 
     @property
     def held_out(self) -> bool:
@@ -226,8 +244,8 @@ def noise(std: Any, correlation: float = 0) -> Disturbance:
     return Noise(3 * sizes(std, "std"), _span(correlation, "correlation", least=0, whole=False))
 
 
-def as_disturbance(given: Any, name: str = "disturbance", rest: Any = 0.0) -> Disturbance:
-    """Accept a generator, or the user's own array, from which `rest` is taken."""
+def as_disturbance(given: Any, name: str = "disturbance") -> Disturbance:
+    """Accept a generator, or the user's own array."""
     if isinstance(given, Disturbance):
         return given
     values = real_array(given, f"the {name}")
@@ -236,10 +254,7 @@ def as_disturbance(given: Any, name: str = "disturbance", rest: Any = 0.0) -> Di
             f"the {name} must be a generator, such as youla.steps(amplitude, hold), or an array of "
             f"shape (time, channel) with at least 20 samples; found shape {values.shape}"
         )
-    values = values.reshape(len(values), -1)
-    if np.ndim(rest):
-        Recording(values).size(len(rest), name)
-    return Recording(values - rest)
+    return Recording(values.reshape(len(values), -1))
 
 
 def _span(given: Any, name: str, least: int = 1, whole: bool = True) -> tuple[float, float]:

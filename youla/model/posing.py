@@ -56,7 +56,7 @@ def pose(
     # How far the task, apart from the disturbance, moves each measurement.
     moved = np.abs(linear.C2 @ linear.B0) @ start if start.size else np.zeros(linear.ny)
     if reference is not None:
-        reference = as_disturbance(reference, "reference", sampled.y[channels])
+        reference = as_disturbance(reference, "reference").about(sampled.y[channels])
         moved[channels] += (amplitude := reference.size(len(channels), "reference"))
         if not amplitude.any():
             raise InputError("the reference is zero, so there is nothing to track; leave it out")
