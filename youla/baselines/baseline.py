@@ -33,5 +33,6 @@ def explicit(name: str, problem: Problem, law: Explicit, settings: dict[str, Any
     plant = problem.plant
     assert plant.dt
     at_rest = problem.u_rest, problem.y_rest
-    controller = Controller(law, plant.dt, *at_rest, problem.u_limits, plant.inputs, plant.measured)
+    names, tracked = (plant.inputs, plant.measured), problem.tracked.tolist()
+    controller = Controller(law, plant.dt, *at_rest, problem.u_limits, *names, tracked=tracked)
     return Baseline(name, law, controller, settings)

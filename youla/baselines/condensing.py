@@ -51,7 +51,7 @@ def dynamics(problem: Problem, base: Base) -> tuple[Array, Array, Array]:
 def cost_unit(problem: Problem) -> float:
     """Return the user's cost for which the stand-in is 1, matched at a tenth of natural size."""
     z, u = (0.1 * size[None, :, None] for size in (problem.scales.z, problem.scales.u))
-    return float(problem.norms_cost(z, u)[0] / 0.1**2)
+    return float(problem.norms.per_scenario(z, u)[0] / 0.1**2)
 
 
 def condense(problem: Problem, base: Base, effort: float, blend: float, horizon: int) -> Programme:

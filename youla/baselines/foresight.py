@@ -1,4 +1,4 @@
-"""The bound that no controller can beat: the optimum with the disturbance known in advance."""
+"""The bound that no controller can beat: the optimum with the scenario known in advance."""
 
 import warnings
 
@@ -8,41 +8,39 @@ import numpy as np
 from ren.explicit import Array
 from youla.model import custom
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
 
 
-def foresight_costs(problem: Problem, d: Array) -> Array:
-    """Return the least cost of each scenario of `d`, which has shape (time, channel, scenario).
+def foresight_costs(problem: Problem, scenarios: Scenarios) -> Array:
+    """Return the least cost of each scenario, with its disturbance and reference known in advance.
 
-    The bound is for the exact linear plant, from rest and within the input limits. The cost is the
-    user's own where there is one, with θ = 0; their constraints are left out, since a controller
-    may break them. It is infinite where no input keeps the plant within the solver's range, and
-    NaN where the solver fails.
+    The bound is for the exact linear plant, from the scenario's first state, and within the limits
+    on the input's size and rate. The cost is the user's own where there is one, with θ = 0. Their
+    constraints and output limits are left out, since a controller may break them. It is infinite
+    where no input keeps the plant within the solver's range, and NaN where the solver fails.
     """
-    return np.array([_least_cost(problem, d[:, :, k]) for k in range(d.shape[2])])
+    return np.array([_least_cost(problem, scenarios.pick([k])) for k in range(scenarios.count)])
 
 
-def _least_cost(problem: Problem, d: Array) -> float:
-    model, size = problem.model, problem.scales.u
+def _least_cost(problem: Problem, one: Scenarios) -> float:
+    model, size, d = problem.model, problem.scales.u, one.d[:, :, 0]
     # The states stay variables: that keeps the problem sparse, and sound for unstable plants.
     x, share = cp.Variable((len(d), model.nx)), cp.Variable((len(d), model.nu))
     u = share @ np.diag(size)
-    z = x @ model.C1.T + d @ model.D11.T + u @ model.D12.T
+    offset, steady = problem.errors(model.D11 @ one.d, one.r)
+    z = x @ model.C1.T + offset[:, :, 0] + u @ model.D12.T
     following = x @ model.A.T + d @ model.B1.T + u @ model.B2.T
-    constraints = [x[0] == 0, x[1:] == following[:-1]]
-    for sign, limits in zip((-1, 1), problem.room, strict=True):
-        for i in np.flatnonzero(np.isfinite(limits)):
-            constraints.append(sign * share[:, i] <= sign * limits[i] / size[i])
+    constraints = [x[0] == model.B0[:, : len(one.x0)] @ one.x0[:, 0], x[1:] == following[:-1]]
+    moves = cp.vstack([share[:1], share[1:] - share[:-1]])
+    for signal, ends in ((share, problem.room), (moves, problem.du_limits)):
+        for sign, limits in zip((-1, 1), ends, strict=True):
+            for i in np.flatnonzero(np.isfinite(limits)):
+                constraints.append(sign * signal[:, i] <= sign * limits[i] / size[i])
     if problem.own_cost is None:
-        cost = custom.stated_norms(problem.norms, z, u)
+        cost = custom.stated_norms(problem.norms, z, u, None if steady is None else steady[:, :, 0])
     else:
-        y = x @ model.C2.T + d @ model.D21.T
-        absolute = {
-            "u": u + np.tile(problem.u_rest, (len(d), 1)),
-            "y": y + np.tile(problem.y_rest, (len(d), 1)),
-        }
-        cost = custom.stated_cost(
-            problem.own_cost, {"z": z, **absolute, "theta": cp.Constant(np.zeros(1))}
-        )
+        seen = problem.as_seen(z, u, x @ model.C2.T + d @ model.D21.T)
+        cost = custom.stated_cost(problem.own_cost, {**seen, "theta": cp.Constant(np.zeros(1))})
     programme = cp.Problem(cp.Minimize(cost), constraints)
     try:
         with warnings.catch_warnings():

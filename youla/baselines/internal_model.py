@@ -37,6 +37,7 @@ def internal_model(problem: Problem, delay: float) -> Problem:
         D11=np.pad(plant.D11, ((0, moves), (0, 0))),
         D12=z[:, -m:],
         D21=plant.D21,
+        B0=np.pad(plant.B0, ((0, kept), (0, 0))),
         dt=plant.dt,
     )
     norms = Cost(tuple(Term(t.kind, np.append(t.z, t.du[:moves]), t.u, 0 * t.du) for t in terms))

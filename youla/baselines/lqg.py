@@ -38,7 +38,8 @@ def tune_observer_lqg(objective: Objective) -> Baseline:
 
 def tuned_observers(objective: Objective) -> list[Tuned]:
     """Return, best first, each family with a disturbance observer that can hold the plant."""
-    return _tune(objective, disturbance_models(objective.problem, objective.d), lasting=True)
+    models = disturbance_models(objective.problem, objective.scenarios.d)
+    return _tune(objective, models, lasting=True)
 
 
 def as_baseline(name: str, objective: Objective, ranked: list[Tuned]) -> Baseline:

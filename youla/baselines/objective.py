@@ -11,6 +11,8 @@ from youla.baselines.family import GRID, Family
 from youla.laws.loop import EXACT, close_loop
 from youla.model.margin import Corner
 from youla.model.problem import Problem
+from youla.model.scenarios import Scenarios
+from youla.proof.feedforward import feedback_part
 from youla.simulation.simulator import Law, simulate
 from youla.synthesis.lqg import disturbance_models
 
@@ -24,7 +26,7 @@ _STABLE = 1 - 1e-9
 
 
 class Objective:
-    """The mean cost of training scenarios, among the laws that hold the plant at every corner.
+    """The mean merit of training scenarios, among the laws that hold the plant at every corner.
 
     Without a delay margin that is the cost on the exact plant. With one, it is the worst over the
     corners of the margin.
@@ -36,7 +38,9 @@ class Objective:
         self.plant = nonlinear if nonlinear and nonlinear.scenarios >= _BATCHED else problem.model
         self._count = max(8, _SAMPLES[problem.can_run_away] // problem.horizon)
         count = self._count * (_WIDER if self.plant is nonlinear else 1)
-        self.d, self.noise = problem.scenarios(rng, count)
+        # A fixed hold is varied, as it is for the design.
+        reference = problem.reference.retimed() if problem.reference else None
+        self.scenarios = problem.scenarios(rng, count, d=problem.disturbance.retimed(), r=reference)
         self._held = [*problem.margin.corners[::-1], EXACT]
         self._charged = problem.margin.corners[::-1] if problem.margin.delay_error else [EXACT]
         self.ceiling = self._ceiling() if problem.can_run_away else np.inf
@@ -45,7 +49,7 @@ class Objective:
         """Return the same objective on the linear plant, where it is quicker and steadier."""
         linear = copy.copy(self)
         linear.plant = self.problem.model
-        linear.d, linear.noise = (s[:, :, : self._count].copy() for s in (self.d, self.noise))
+        linear.scenarios = self.scenarios.pick(slice(self._count))
         return linear
 
     def cost(self, law: Law, enough: float = np.inf) -> float:
@@ -73,8 +77,9 @@ class Objective:
         problem, plant, length = self.problem, self.problem.model, self.problem.horizon
         d = np.zeros((2 * length, plant.nd, 1))
         d[: length // 20] = 0.1 * problem.scales.d[:, None]
+        pulse = Scenarios.of(d, *(np.zeros((len(d), n, 1)) for n in (plant.ny, problem.nr)))
         for corner in self._held:
-            run = simulate(plant, law, d, np.zeros((len(d), plant.ny, 1)), corner)
+            run = simulate(plant, law, pulse, corner)
             size = np.abs(run.u / problem.scales.u[:, None])
             if not size[-length // 4 :].max() <= 0.05 * size.max() < np.inf:
                 return False
@@ -84,16 +89,18 @@ class Objective:
         """Return the most that a scenario is charged, by the best of some untuned LQG laws."""
         problem = self.problem
         family = Family(
-            problem, disturbance_models(problem, self.d)[0], problem.margin.delay_error / 2
+            problem,
+            disturbance_models(problem, self.scenarios.d)[0],
+            problem.margin.delay_error / 2,
         )
         laws = (family.law(knobs) for knobs in GRID if not knobs[2])
         costs = (self._costs(law, self._charged[0]) for law in laws if law)
         return min(map(problem.ceiling, costs), default=np.inf)
 
     def _radius(self, law: Explicit, corner: Corner) -> float:
+        law, _ = feedback_part(law, self.problem.plant.ny)
         A = unsaturated.matrices(close_loop(self.problem.model, law, corner))[0]
         return float(np.abs(np.linalg.eigvals(A)).max())
 
     def _costs(self, law: Law, corner: Corner) -> Array:
-        run = simulate(self.plant, law, self.d, self.noise, corner)
-        return self.problem.norms_cost(run.z, run.u)
+        return self.problem.merit(simulate(self.plant, law, self.scenarios, corner))

@@ -19,6 +19,7 @@ from youla.baselines.pairing import Pairing, pairings
 from youla.baselines.pid import Pid, actions
 from youla.baselines.search import evolve
 from youla.model.problem import Problem
+from youla.proof.feedforward import feedback_part
 from youla.synthesis.lqg import disturbance_models
 
 PID = "PID"
@@ -79,10 +80,10 @@ def _references(objective: Objective) -> Iterator[tuple[NDArray, NDArray]]:
     """Yield the responses of y and u to an upset at the inputs, under LQG from gentle to fierce."""
     problem, model = objective.problem, objective.problem.model
     G = unsaturated.transfer(model.A, model.B2, model.C2, model.D22, _Z)
-    family = Family(problem, disturbance_models(problem, objective.d)[-1], 0)
+    family = Family(problem, disturbance_models(problem, objective.scenarios.d)[-1], 0)
     for knobs in GRID:
         if law := family.law(knobs):
-            C = unsaturated.transfer(*unsaturated.matrices(law), _Z)
+            C = unsaturated.transfer(*unsaturated.matrices(feedback_part(law, model.ny)[0]), _Z)
             y = G @ np.linalg.solve(np.eye(model.nu) - C @ G, np.diag(problem.scales.u)[None])
             yield y, C @ y
 

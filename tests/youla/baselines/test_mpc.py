@@ -10,6 +10,7 @@ from youla.baselines.internal_model import internal_model
 from youla.baselines.mpc import Mpc, MpcController
 from youla.baselines.mpc_tuning import shortest_horizon
 from youla.model.margin import Corner
+from youla.model.scenarios import Scenarios
 from youla.simulation.simulator import simulate
 from youla.synthesis.lqg import disturbance_models
 
@@ -23,10 +24,10 @@ COSTS = {
 
 
 def build(problem, horizon=8, blend=0.01, delay=0, knobs=KNOBS):
-    d, noise = problem.scenarios(np.random.default_rng(0), 4)
-    family = Family(problem, disturbance_models(problem, d)[0], delay)
+    scenarios = problem.scenarios(np.random.default_rng(0), 4)
+    family = Family(problem, disturbance_models(problem, scenarios.d)[0], delay)
     law = Mpc(family.problem, family.base(knobs), 10 ** knobs[0], blend, horizon)
-    return law, family, d, noise
+    return law, family, scenarios
 
 
 def plan_by_cvxpy(problem, base, s, horizon, blend):
@@ -67,8 +68,11 @@ def plan_by_cvxpy(problem, base, s, horizon, blend):
 @pytest.mark.parametrize(("cost", "pole"), [*((name, 0.9) for name in COSTS), ("l2", 1.05)])
 def test_each_input_is_the_one_that_cvxpy_finds(coupled, cost, pole):
     problem = coupled(pole, cost=COSTS[cost])
-    law, family, d, noise = build(problem, blend=0.1)
-    run = simulate(problem.plant, law, 1.5 * d[:70, :, :1], noise[:70, :, :1])
+    law, family, scenarios = build(problem, blend=0.1)
+    noise = scenarios.noise
+    run = simulate(
+        problem.plant, law, Scenarios.of(1.5 * scenarios.d[:70, :, :1], noise[:70, :, :1])
+    )
     base = family.base(KNOBS)
     A, B, C = dynamics(family.problem, base)
     s, departures = np.zeros(len(A)), [0.01]
@@ -89,16 +93,16 @@ def test_a_held_disturbance_leaves_no_offset_under_gain_error(coupled, cost):
     problem = coupled(cost=cost)
     law, *_ = build(problem, knobs=np.array([-2.0, -3.0, 0.0]))
     d = np.full((400, 2, 1), 0.4)
-    run = simulate(problem.plant, law, d, np.zeros_like(d), Corner(0.9))
+    run = simulate(problem.plant, law, Scenarios.of(d, np.zeros_like(d)), Corner(0.9))
     assert np.abs(run.z[-20:]).max() < 1e-3 * np.abs(run.z).max()
 
 
 @pytest.mark.parametrize("cost", ["l1", "l2"])
 def test_one_controller_in_the_users_units_equals_the_batch(coupled, cost):
     problem = coupled(cost=cost)
-    law, _, d, noise = build(problem)
-    batch = simulate(problem.plant, law, d, noise)
-    single = simulate(problem.plant, MpcController(law), d, noise)
+    law, _, scenarios = build(problem)
+    batch = simulate(problem.plant, law, scenarios)
+    single = simulate(problem.plant, MpcController(law), scenarios)
     np.testing.assert_allclose(single.u, batch.u, atol=1e-6)
     low, high = problem.room
     np.testing.assert_array_equal(batch.u.min(axis=(0, 2)), low)
@@ -107,10 +111,10 @@ def test_one_controller_in_the_users_units_equals_the_batch(coupled, cost):
 
 def test_without_limits_it_is_lqg(coupled):
     problem = coupled(cost=COSTS["l2"], u_limits=None)
-    law, family, d, noise = build(problem)
-    expected = simulate(problem.plant, family.law(KNOBS), d, noise).u
-    np.testing.assert_allclose(simulate(problem.plant, law, d, noise).u, expected, atol=1e-7)
-    single = simulate(problem.plant, MpcController(law), d, noise)
+    law, family, scenarios = build(problem)
+    expected = simulate(problem.plant, family.law(KNOBS), scenarios).u
+    np.testing.assert_allclose(simulate(problem.plant, law, scenarios).u, expected, atol=1e-7)
+    single = simulate(problem.plant, MpcController(law), scenarios)
     np.testing.assert_allclose(single.u, expected, atol=1e-7)
 
 
@@ -119,16 +123,16 @@ def test_a_long_horizon_is_sound_for_an_unstable_plant(coupled):
     problem = coupled(1.4, cost=COSTS["l2"], disturbance=youla.steps(0.3, hold=30))
     runs = []
     for horizon in (20, 80):
-        law, _, d, noise = build(problem, horizon)
-        runs.append(simulate(problem.plant, law, d, noise))
+        law, _, scenarios = build(problem, horizon)
+        runs.append(simulate(problem.plant, law, scenarios))
     assert (runs[0].u >= problem.room[1][:, None]).any()
     np.testing.assert_allclose(runs[1].u, runs[0].u, atol=1e-4)
 
 
 def test_a_lost_run_keeps_its_input_within_the_limits(coupled):
     problem = coupled(1.4, cost="l1")
-    law, _, d, noise = build(problem)
-    run = simulate(problem.plant, law, 50 * d, noise)
+    law, _, scenarios = build(problem)
+    run = simulate(problem.plant, law, scenarios.scaled(50))
     low, high = (end[:, None] for end in problem.room)
     assert np.abs(run.z).max() > 1e20
     assert ((low <= run.u) & (run.u <= high)).all()
@@ -167,8 +171,8 @@ def test_the_internal_model_splits_a_delay_and_prices_moves(coupled):
     inside = internal_model(problem, 1.5)
     late = np.pad(u, ((2, 0), (0, 0)))
     z = respond(problem.plant, (late[1:-1] + late[:-2]) / 2)
-    found = inside.norms_cost(respond(inside.plant, u), u[..., None])
-    assert found == pytest.approx(problem.norms_cost(z, u[..., None]))
+    found = inside.norms.per_scenario(respond(inside.plant, u), u[..., None])
+    assert found == pytest.approx(problem.norms.per_scenario(z, u[..., None]))
 
 
 def test_the_horizon_is_the_shortest_within_half_a_percent():

@@ -8,6 +8,7 @@ from youla.baselines import Objective, tune_pid, unsaturated
 from youla.baselines.pairing import Pairing, pairings
 from youla.baselines.pid import Pid
 from youla.model.posing import pose
+from youla.model.scenarios import Scenarios
 from youla.simulation.simulator import simulate
 
 ALONE = Pairing(np.zeros(1, dtype=np.intp), np.eye(1))
@@ -27,7 +28,7 @@ def test_anti_windup_frees_the_input_as_soon_as_the_overload_ends():
     pid = Pid(ALONE, np.array([[3.0], [0.5], [0.0]]), np.zeros(1), 0.5)
 
     def samples_stuck(pid):
-        return (simulate(plant, pid.law((-1, 1)), d, 0 * d).u[200:] == -1).sum()
+        return (simulate(plant, pid.law((-1, 1)), Scenarios.of(d, 0 * d)).u[200:] == -1).sum()
 
     assert samples_stuck(pid) < 15
     assert samples_stuck(replace(pid, tracking=0.0)) == 200
@@ -48,7 +49,7 @@ def test_a_cascade_holds_the_cart_and_the_pole():
     rng = np.random.default_rng(0)
     pid = tune_pid(Objective(problem, rng), rng)
     d = np.full((3000, 1, 1), 1.0)
-    z = np.abs(simulate(problem.plant, pid.law, d, np.zeros((3000, 2, 1))).z)
+    z = np.abs(simulate(problem.plant, pid.law, Scenarios.of(d, np.zeros((3000, 2, 1)))).z)
     assert z[-100:].max() < 0.01 * z.max()
 
 

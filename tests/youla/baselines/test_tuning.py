@@ -14,6 +14,7 @@ from youla.baselines import (
 from youla.baselines.search import evolve
 from youla.model.margin import Corner
 from youla.model.posing import pose
+from youla.model.scenarios import Scenarios
 from youla.simulation.simulator import simulate
 from youla.simulation.validation import Exam
 
@@ -24,16 +25,16 @@ def tuned(coupled):
     return problem, tune_all(problem, np.random.default_rng(0))
 
 
-def costs(problem, law, d, noise):
-    run = simulate(problem.plant, law, d, noise)
-    return problem.norms_cost(run.z, run.u)
+def costs(problem, law, scenarios):
+    run = simulate(problem.plant, law, scenarios)
+    return problem.norms_cost(run)
 
 
 def test_the_bound_is_below_every_baseline_in_each_scenario(tuned):
     problem, baselines = tuned
-    d, noise = problem.scenarios(np.random.default_rng(1), 8)
-    bound = foresight_costs(problem, d)
-    found = {name: costs(problem, one.law, d, noise) for name, one in baselines.items()}
+    scenarios = problem.scenarios(np.random.default_rng(1), 8)
+    bound = foresight_costs(problem, scenarios)
+    found = {name: costs(problem, one.law, scenarios) for name, one in baselines.items()}
     assert all((bound < each).all() for each in found.values())
     assert found["MPC"].mean() < found["LQG + observer"].mean() < found["LQG"].mean()
     assert found["PID"].mean() < 1.5 * found["MPC"].mean()
@@ -41,10 +42,10 @@ def test_the_bound_is_below_every_baseline_in_each_scenario(tuned):
 
 def test_each_controller_is_its_law_in_the_users_units(tuned):
     problem, baselines = tuned
-    d, noise = problem.scenarios(np.random.default_rng(1), 2)
+    scenarios = problem.scenarios(np.random.default_rng(1), 2)
     for one in baselines.values():
-        expected = costs(problem, one.law, d, noise)
-        assert costs(problem, one.controller, d, noise) == pytest.approx(expected, rel=1e-6)
+        expected = costs(problem, one.law, scenarios)
+        assert costs(problem, one.controller, scenarios) == pytest.approx(expected, rel=1e-6)
 
 
 def test_the_mpc_sits_the_same_exam_as_a_design(tuned):
@@ -69,7 +70,8 @@ def test_the_bound_where_it_is_known(cost, expected):
     # z(t + 1) = d + u, with d = 3 and u ≥ −1: all but the first z are 2 at best.
     plant = youla.Plant(0.0, 1.0, 1.0, 1.0, 1.0, dt=1)
     problem = pose(plant, disturbance=youla.steps(3, hold=5), u_limits=(-1, None), cost=cost)
-    assert foresight_costs(problem, np.full((10, 1, 1), 3.0)) == pytest.approx([expected])
+    d = np.full((10, 1, 1), 3.0)
+    assert foresight_costs(problem, Scenarios.of(d, 0 * d)) == pytest.approx([expected])
 
 
 def test_a_delay_margin_is_tuned_for():
@@ -81,13 +83,11 @@ def test_a_delay_margin_is_tuned_for():
     assert exact.cost(sharp) < exact.cost(careful)
     assert late.stabilises(careful)
     assert not late.stabilises(sharp)
-    runs = [
-        simulate(late.plant, careful, late.d, late.noise, c) for c in late.problem.margin.corners
-    ]
-    assert late.cost(careful) == max(late.problem.norms_cost(r.z, r.u).mean() for r in runs)
+    runs = [simulate(late.plant, careful, late.scenarios, c) for c in late.problem.margin.corners]
+    assert late.cost(careful) == max(late.problem.norms_cost(r).mean() for r in runs)
     pulse = np.where(np.arange(2000) < 5, 1.0, 0.0)[:, None, None]
     ends = [
-        simulate(late.plant, law, pulse, 0 * pulse, Corner(1.1, 1)).z[-20:]
+        simulate(late.plant, law, Scenarios.of(pulse, 0 * pulse), Corner(1.1, 1)).z[-20:]
         for law in (careful, sharp)
     ]
     assert np.abs(ends[0]).max() < 1e-3 < np.abs(ends[1]).max()
