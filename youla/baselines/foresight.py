@@ -37,7 +37,8 @@ def _least_cost(problem: Problem, one: Scenarios) -> float:
             for i in np.flatnonzero(np.isfinite(limits)):
                 constraints.append(sign * signal[:, i] <= sign * limits[i] / size[i])
     if problem.own_cost is None:
-        cost = custom.stated_norms(problem.norms, z, u, None if steady is None else steady[:, :, 0])
+        held = None if steady is None else steady[:, :, 0]
+        cost = custom.stated_norms(problem.norms, z, u, steady=held)
     else:
         seen = problem.as_seen(z, u, x @ model.C2.T + d @ model.D21.T)
         cost = custom.stated_cost(problem.own_cost, {**seen, "theta": cp.Constant(np.zeros(1))})
