@@ -117,7 +117,7 @@ def _require_admissible(controllers: dict[str, Any], arguments: dict[str, Any]) 
     """Refuse a law for another plant now, and not after the design."""
     from youla.comparison.guests import admit
     from youla.comparison.pipeline import BUILT_IN
-    from youla.model.problem import pose
+    from youla.model.posing import pose
 
     asked = inspect.signature(pose).parameters
     admit(controllers, pose(**{k: v for k, v in arguments.items() if k in asked}), BUILT_IN)

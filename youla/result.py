@@ -118,11 +118,18 @@ class Design:
             r=run.r[:, :, 0] + problem.y_rest[problem.tracked],
         )
 
-    def plot(self, path: str | PathLike[str] | None = None, disturbance: Any = None) -> "Figure":
-        """Draw one run beside the base controller's, and save it if there is a `path`."""
+    def plot(
+        self,
+        path: str | PathLike[str] | None = None,
+        disturbance: Any = None,
+        *,
+        reference: Any = None,
+        x0: Any = None,
+    ) -> "Figure":
+        """Draw a run of `simulate` beside the base controller's; save it if there is a `path`."""
         from youla.report.plot import plot_design, save_figure
 
-        figure = plot_design(self, disturbance)
+        figure = plot_design(self, disturbance, reference=reference, x0=x0)
         if path is not None:
             save_figure(figure, path)
         return figure
@@ -149,7 +156,8 @@ def _scenario(problem: Problem, rng: np.random.Generator, d: Any, r: Any, x0: An
     for name, (signal, rest) in given.items():
         if isinstance(signal, Disturbance):
             signal.size(len(rest), name)
-            arrays[name] = signal.draw(rng, (lengths[0], len(rest), 1), unseen=True)[:, :, 0]
+            moves = signal.about(rest) if name == "reference" else signal
+            arrays[name] = moves.draw(rng, (lengths[0], len(rest), 1), unseen=True)[:, :, 0]
         arrays.setdefault(name, np.zeros((lengths[0], len(rest))))
     if x0 is not None:
         if problem.x_rest is None:
@@ -162,7 +170,7 @@ def _scenario(problem: Problem, rng: np.random.Generator, d: Any, r: Any, x0: An
 def _series(given: Any, name: str, channels: int) -> Array:
     array = real_array(given, f"the {name}")
     array = array[:, None] if array.ndim == 1 else array
-    if array.shape[1:] != (channels,):
+    if array.shape[1:] != (channels,) or not len(array):
         raise InputError(
             f"the {name} must have shape (time, channel) = (any, {channels}); found {array.shape}"
         )

@@ -53,3 +53,23 @@ def test_a_copy_runs_on_by_itself(first_order, clone):
 def test_bad_input(sparse_system, u):
     with pytest.raises(InputError, match=r"shape \(2,\)"):
         Stepper(sparse_system()).step(u)
+
+
+def adder():
+    """y = u[0] + 10·u[1] + 100·u[2], of which the last two are held."""
+    return Stepper(Explicit([[1, 10, 100, 0]], 0, [], [], []), held=2)
+
+
+def test_held_inputs_stay_until_a_step_succeeds_with_new_ones():
+    stepper = adder()
+    assert [stepper.step(1), stepper.step(1, [2, 3]), stepper.step(4)] == [1, 321, 324]
+    assert stepper.step(np.nan, [5, 6]) is None
+    assert stepper.step(1, [5, np.inf]) is None
+    assert stepper.step(0) == 320
+    assert pickle.loads(pickle.dumps(stepper)).step(7) == 327
+
+
+@pytest.mark.parametrize("held", [1.0, [1.0], [1.0, 2.0, 3.0], ["a", "b"]])
+def test_bad_held_input(held):
+    with pytest.raises(InputError, match=r"held must have shape \(2,\)"):
+        adder().step(0, held)

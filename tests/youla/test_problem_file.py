@@ -55,6 +55,34 @@ def test_tables_add_and_a_recording_lies_beside_its_problem(tmp_path):
     assert [(t.kind, *t.z, *t.du) for t in problem.norms.terms] == [("l1", 1, 0), ("peak", 0, 3)]
 
 
+def test_the_keys_for_tracking(tmp_path):
+    top = (
+        'tracked = "pitch"\ndt = 0.05\ndu_limits = [-1, [2, inf]]\ny_limits = [[-0.5, -inf], inf]\n'
+        "input_delay = [0, 2]\ninitial_state = [0, 0, 1, 3]\n"
+    )
+    tables = (
+        '[plant]\ncatalogue = "afti16"\n[reference]\nkind = "ramps"\namplitude = 7\nevery = 30\n'
+    )
+    problem = pose(**read(tmp_path, top + tables))
+    assert_allclose(problem.plant.A[:4, :4], pose(**catalogue.problem("afti16")).plant.A)
+    assert (problem.tracked, problem.reference_size, problem.reference.timescale) == (1, 7, 30)
+    assert_allclose(problem.du_limits, [[-1, -1], [2, np.inf]])
+    assert_allclose(problem.y_limits, [[-0.5, -np.inf], [np.inf, np.inf]])
+    assert (*problem.input_delay, *problem.initial_state) == (0, 2, 0, 0, 1, 3)
+    assert not problem.disturbed
+
+
+@pytest.mark.parametrize(
+    ("first", "size"),
+    [("", 1), ('kind = "steps"\namplitude = 3', 4), ('kind = "recording"\nfile = "r.csv"', 12)],
+)
+def test_a_recorded_reference_holds_the_values_themselves(tmp_path, first, size):
+    np.savetxt(tmp_path / "r.csv", np.tile([9, 11], 20))
+    parts = filter(None, [first, 'kind = "recording"\nfile = "r.csv"'])
+    tables = "[operating_point]\ny = 10\n" + "".join(f"[[reference]]\n{part}\n" for part in parts)
+    assert pose(**read(tmp_path, TEXT + tables)).reference_size == size
+
+
 def test_only_what_is_stated_is_passed_on(tmp_path):
     arguments = read(tmp_path, 'description = "x"\ncost = "l1"\nseed = 3\n' + TEXT)
     assert set(arguments) == {"plant", "disturbance", "u_limits", "cost", "seed"}
@@ -83,6 +111,11 @@ def test_only_what_is_stated_is_passed_on(tmp_path):
         ("= 4", "= 4\n[operating_point]\nv = 1", "choose from x, u, y"),
         ("= 4", '= 4\n[reservoir]\nkind = "tuned"\nstates = 3', "unknown key 'states'"),
         ("dt = 0.1\n" + MATRICES, 'cartpole = "clasic"\n', "did you mean 'classic'"),
+        ("dt = 0.1\n" + MATRICES, 'catalogue = "afti"\n', "did you mean 'afti16'"),
+        (MATRICES, 'catalogue = "echo"\n', "dt does not belong in this table"),
+        ('[disturbance]\nkind = "steps"', '[reference]\nkind = "ramp"', r"\[reference\].*'ramps'"),
+        ("[disturbance]", "[referense]", "did you mean 'reference'"),
+        ("u_limits", 'y_limits = ["none", 1]\nu_limits', "y_limits: expected a number"),
         (MATRICES, "numerator = [1]\ndenominator = [0]\n", "zero denominator"),
         (MATRICES, "numerator = [[1], 2]\ndenominator = [1, 2]\n", r"\[plant\]"),
         ('"steps"\namplitude = 4', '"recording"\nfile = "d.csv"', "d.csv: No such file"),

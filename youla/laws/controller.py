@@ -49,6 +49,11 @@ class Controller:
         What is proved of `law`, if anything.
     tracked
         The number of the measurement that each channel of the reference is for.
+
+    Attributes
+    ----------
+    du_limits
+        (low, high) on the change of u in one sample, as the law has them.
     """
 
     def __init__(
@@ -71,19 +76,25 @@ class Controller:
         self.y_rest = per_channel(y_rest, self.ny, "y_rest")
         low, high = (per_channel(end, self.nu, "u_limits", infinite=True) for end in u_limits)
         self.u_limits = (low, high)
-        # These are compiled into the stepper, so changing them later would only mislead.
-        for array in (self.u_rest, self.y_rest, low, high):
-            array.flags.writeable = False
         self._require_agreement()
         self.du_limits = move_limits(law)
+        # These are compiled into the stepper, so changing them later would only mislead.
+        for array in (self.u_rest, self.y_rest, low, high, *self.du_limits):
+            array.flags.writeable = False
         self._r_rest = self.y_rest[list(self.tracked)]
-        self._stepper = Stepper(self._in_users_units(), held=self.nr)
+        running, self._shortfall = self._in_users_units()
+        self._stepper = Stepper(running, held=self.nr)
         self.reset()
 
     @property
     def state(self) -> Array:
         """A copy of the law's state, in deviations from rest."""
         return self._stepper.signals[: self.law.nx].copy()
+
+    @property
+    def reference(self) -> Array:
+        """A copy of the reference that is being followed, one value for each `tracked` output."""
+        return self._stepper.held.copy()
 
     @property
     def unreachable(self) -> bool:
@@ -93,15 +104,10 @@ class Controller:
         """
         if not self.nr:
             return False
-        law, signals = self.law, self._stepper.signals
-        end = len(signals) - self.nu - limiters(law)
-        target, demand = np.split(signals[end - self.nu - self.nr : end], [self.nr])
-        asked = self._stepper.held - self._r_rest
-        missed = np.abs(target - asked) > 1e-6 * np.abs(asked).max()
-        return bool(
-            missed.any()
-            or (np.clip(demand, law.low[-self.nu :], law.high[-self.nu :]) != demand).any()
-        )
+        missed, excess = np.split(self._stepper.signals[self._shortfall], [self.nr])
+        asked = np.abs(self._stepper.held - self._r_rest)
+        round_off = 1e-6 * asked + 1e-9 * asked.max()
+        return bool((np.abs(missed) > round_off).any() or excess.any())
 
     def step(
         self, y: ArrayLike, reference: ArrayLike | None = None, applied: ArrayLike | None = None
@@ -111,15 +117,18 @@ class Controller:
         `reference` has one value for each `tracked` output; left out, it stays as it was.
         `applied` is the previous command that reached the actuator, if something else drove the
         plant. NaN, infinity or a wrong shape raises `InputError` and leaves the state as it was.
-        A value beyond 1e30 skips the sample: the state stays, and the last input is held.
+        A value beyond 1e30 skips the sample: nothing is learnt, and the last input is held.
         """
         if applied is not None:
             return self._follow(y, reference, applied)
-        kind, other = type(y), type(reference)
-        if ((kind is np.ndarray and y.dtype is _FLOAT) or kind in _PLAIN) and (  # type: ignore[union-attr]
+        # Written out, since a call would add a tenth to the time of a step.
+        if (y.dtype is _FLOAT if type(y) is np.ndarray else type(y) in _PLAIN) and (
             reference is None
-            or (other is np.ndarray and reference.dtype is _FLOAT)
-            or other in _PLAIN  # type: ignore[union-attr]
+            or (
+                reference.dtype is _FLOAT
+                if type(reference) is np.ndarray
+                else type(reference) in _PLAIN
+            )
         ):
             try:
                 u = self._stepper.step(y, reference)
@@ -143,7 +152,7 @@ class Controller:
         given = np.append(dy, dy[list(self.tracked)])
         state = _steady_state(self.law, given, du) if dy.any() or du.any() else 0.0
         self._stepper.signals[: self.law.nx] = state
-        self._stepper.signals[self._stepper.explicit.columns["w"]] = 0
+        self._stepper.signals[self._shortfall] = 0
         self._stepper.held[:] = self._r_rest + given[self.ny :]
 
     def save(self, path: StrPath) -> None:
@@ -205,6 +214,7 @@ class Controller:
     def __repr__(self) -> str:
         ranges = zip(self.inputs, *self.u_limits, strict=True)
         inputs = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, low, high in ranges)
+        inputs += f"; tracks {', '.join(self.measured[i] for i in self.tracked)}" * bool(self.nr)
         proof = f"{self.certificate.scope} certificate" if self.certificate else "no certificate"
         return (
             f"<Controller from {', '.join(self.measured)} to {inputs}; dt = {self.dt:g}, "
@@ -240,34 +250,49 @@ class Controller:
         u = self._stepper.step(y, reference)
         if u is not None:
             return u
-        if not (_absurd(y - self.y_rest) or (reference is not None and _absurd(reference))):
+        if not _absurd(y - self.y_rest) and (
+            reference is None or not _absurd(reference - self._r_rest)
+        ):
             # The state has overflowed: a law without limits may diverge while its loop is open.
-            self._stepper.signals[: self.law.nx] = 0
+            # An input with a rate limit must not jump back to rest, though.
+            x = self._stepper.signals[: self.law.nx]
+            x[self.nu :] = 0
+            x[: self.nu][np.isinf(self.du_limits).all(axis=0)] = 0
         return self._held()
 
     def _held(self) -> Array:
         return np.clip(self.u_rest + self._stepper.signals[: self.nu], *self.u_limits)
 
-    def _in_users_units(self) -> Explicit:
-        law = self.law
-        circuit = Circuit(law.nu, law.nx + law.nu, law.nv + law.nu + self.nu)
+    def _in_users_units(self) -> tuple[Explicit, Array]:
+        """Return what the stepper runs, and the states in it that `unreachable` reads."""
+        law, nr, nu = self.law, self.nr, self.nu
+        circuit = Circuit(law.nu, law.nx + law.nu + nr + nu, law.nv + law.nu + 2 * nu)
         # The offsets get neurons of their own. Folded into the biases, they would not cancel
         # exactly at rest, and round-off could put u beyond a limit.
         dy = circuit.inputs
         if self.y_rest.any():
             dy = circuit.neurons(dy - circuit.constant(np.append(self.y_rest, self._r_rest)))
         du = circuit.embed(law, dy)
+        # States, unlike neurons, outlast a sample that is refused.
+        shortfall = circuit.states(nr + nu if nr else 0)
+        if nr:
+            # The law's last neuron is its last output, and a signal's columns are in order.
+            reports = np.eye(nr + nu, du.shape[1], du[-1].argmax() + 1 - limiters(law) - nu - nr)
+            target, demand = np.split(reports, [nr])
+            excess = demand - circuit.neurons(demand, law.low[-nu:], law.high[-nu:])
+            circuit.update(shortfall, np.vstack([target - dy[self.ny :], excess]))
         u = circuit.neurons(du + circuit.constant(self.u_rest), *self.u_limits)
         # A fuse: these states overflow on an absurd reading, which makes the stepper refuse the
         # step. The usual step then needs no test in Python.
         circuit.update(circuit.states(law.nu), dy * (np.finfo(float).max / ABSURD))
-        return circuit.finish(u)
+        return circuit.finish(u), circuit.columns(shortfall)
 
     def _require_agreement(self) -> None:
         law, nu, certificate = self.law, self.nu, self.certificate
         if not (self.ny > 0 and 0 < nu <= min(law.nx, law.nv)):
             raise InputError("a law needs a reading, and a state and a limit for each input")
-        if not set(self.tracked) <= set(range(self.ny)) or (self.nr and law.nv < self.nr + 2 * nu):
+        known = set(self.tracked) & set(range(self.ny))
+        if self.nr and (len(known) < self.nr or law.nv < self.nr + nu + limiters(law)):
             raise InputError(f"tracked = {self.tracked} does not fit the law's readings")
         if (len(self.inputs), len(self.measured)) != (nu, self.ny):
             raise InputError(

@@ -102,6 +102,7 @@ class Plant:
             raise InputError(
                 f"B0 must have a row for each of {count['x']} states; found {len(start)}"
             )
+        start.flags.writeable = False
         object.__setattr__(self, "B0", start)
         object.__setattr__(self, "dt", None if dt is None else sample_time(dt, continuous=True))
         named = (

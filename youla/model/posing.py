@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from numbers import Integral
 from typing import Any
 
@@ -70,9 +71,12 @@ def pose(
             "hold), another generator, or an array of shape (time, channel)"
         )
     given = None if disturbance is None else as_disturbance(disturbance)
-    if given is not None and not given.size(linear.nd).any():
-        if not load.any():
-            raise InputError("the disturbance is zero, so there is nothing to design for")
+    if given is None or not given.size(linear.nd).any():
+        if reference is None and not load.any():
+            cause = (
+                "no sensor shows the initial_state" if start.any() else "the disturbance is zero"
+            )
+            raise InputError(f"{cause}, so there is nothing to design for")
         given = None
     hold = int(np.clip(reference.timescale if reference else 0, 50, 1_000))
     signal = given or disturbances.steps(load, hold).retimed()
@@ -165,8 +169,9 @@ def _tracked(given: Any, names: Sequence[str], wanted: bool) -> Array:
             raise InputError("tracked needs a reference, such as youla.steps(amplitude, hold)")
         return np.zeros(0, dtype=int)
     given = range(len(names)) if given is None else given
+    given = given.tolist() if isinstance(given, np.ndarray) else given
     channels = []
-    for one in given if isinstance(given, list | tuple | range | np.ndarray) else [given]:
+    for one in given if isinstance(given, list | tuple | range) else [given]:
         if isinstance(one, str) and one in names:
             channels.append(names.index(one))
         elif (
@@ -199,8 +204,8 @@ def _load(sampled: Sampled, moved: Array, start: Array, u_limits: tuple[Array, A
     """Return the size of a disturbance that is small beside the rest of the task."""
     plant = sampled.plant
     if start.any() and not moved.any():  # no sensor shows the initial state at once
-        later = np.linalg.matrix_power(plant.A, plant.nx)
-        moved = np.abs(plant.C2 @ later @ plant.B0) @ start
+        later = accumulate([plant.A] * plant.nx, np.matmul, initial=plant.C2)
+        moved = np.max([np.abs(seen @ plant.B0) @ start for seen in later], axis=0)
     load = load_like(plant, moved)
     as_inputs = load_like(replace(plant, B1=plant.B2, D11=None, D21=None), moved)
     # Where the inputs cannot do that much, neither should the load.

@@ -37,7 +37,7 @@ class Sampled:
 
 
 def sample(system: Any, dt: Any, operating_point: Any, input_delay: Any = 0) -> Sampled:
-    """Linearise `system` if it is nonlinear, sample it if it is continuous, and delay its inputs."""
+    """Linearise a nonlinear `system`, sample a continuous one, and delay its inputs."""
     sampled = _undelayed(system, dt, _point(operating_point))
     plant, real = sampled.plant, sampled.nonlinear
     delay = tuple(

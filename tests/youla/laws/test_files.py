@@ -41,8 +41,8 @@ def test_reformatting_is_harmless(controller, path):
         (lambda text: text.replace("[1.1,", "[1.2,"), "checksum"),
         (lambda text: text.replace("null", "Infinity"), "checksum"),
         (lambda text: text[: len(text) // 2], "cut off"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
-        (lambda text: text.replace('"version": 1', '"version": 0'), "no format version 0"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer"),
+        (lambda text: text.replace('"version": 2', '"version": 0'), "no format version 0"),
         (lambda text: text.replace('"checksum"', '"sum"'), "damaged at checksum"),
         (lambda text: "", "not a saved youla law"),
         (lambda text: '{"format": "other"}', "not a saved youla law"),
@@ -66,6 +66,7 @@ def test_damage_is_named(path, damage, message):
         (("content", "dt"), 0.1, "another law or sample time"),
         (("content", "dt"), "0.5", "damaged at dt"),
         (("content", "inputs"), ["a"], "found the names"),
+        (("content", "tracked"), [0], "y_rest must be one number or one per channel"),
         (("kind",), "fuzzy", "unknown kind 'fuzzy'"),
     ],
 )

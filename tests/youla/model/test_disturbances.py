@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from youla.errors import InputError
-from youla.model.disturbances import as_disturbance, impulses, noise, sines, steps
+from youla.model.disturbances import as_disturbance, impulses, noise, ramps, sines, steps
 
 
 def draw(disturbance, channels=1, unseen=False):
@@ -71,3 +71,16 @@ def test_a_recording_keeps_its_last_quarter_unseen():
 def test_a_bad_generator_is_refused(make, cause):
     with pytest.raises(InputError, match=cause):
         make()
+
+
+@pytest.mark.parametrize("every", [7, (5, 9), 300])
+def test_ramps_are_straight_between_their_corners(every):
+    signal = ramps([2, 0.5], every).draw(np.random.default_rng(0), (100, 2, 50))
+    assert not signal[0].any()
+    assert (np.abs(signal).max(axis=(0, 2)) <= [2, 0.5]).all()
+    assert np.diff(signal, axis=0).all()
+    for one in signal[:, 0].T:
+        corners = 1 + np.flatnonzero(np.abs(np.diff(one, 2)) > 1e-12)
+        gaps = np.diff(corners, prepend=0)
+        assert ((np.min(every) <= gaps) & (gaps <= np.max(every))).all()
+        assert len(corners) >= 98 // np.max(every)

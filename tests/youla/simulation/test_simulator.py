@@ -6,6 +6,7 @@ import youla
 from youla.laws.circuit import Circuit
 from youla.model.margin import Corner
 from youla.model.nonlinear import NonlinearPlant
+from youla.model.scenarios import Scenarios
 from youla.simulation.simulator import Installed, simulate
 
 PLANT = youla.Plant(
@@ -17,6 +18,7 @@ CURVED = NonlinearPlant(
     lambda x, u: 0.5 * x + np.sqrt(u), lambda x, u: x**2, np.array([4.0]), np.array([4.0]), False, 8
 )
 D, NOISE = np.random.default_rng(0).standard_normal((2, 40, 1, 3)) * [[[[0.5]]], [[[0.05]]]]
+SCENARIOS = Scenarios.of(D, NOISE)
 
 
 class Integrator:
@@ -85,7 +87,9 @@ def test_every_kind_of_law_agrees_with_python_control_on_a_linear_plant(corner):
     assert np.abs(expected[:, 2]).max() == 0.3
     moved = Installed(Integrator(5.0, -2.0), np.array([5.0]), np.array([-2.0]))
     for law in (explicit_integrator(), Batched(), Integrator(), moved):
-        np.testing.assert_allclose(joined(simulate(P, law, D, NOISE, corner)), expected, atol=1e-12)
+        np.testing.assert_allclose(
+            joined(simulate(P, law, SCENARIOS, corner)), expected, atol=1e-12
+        )
 
 
 @pytest.mark.parametrize("corner", [Corner(), Corner(0.9, 1)], ids=str)
@@ -97,13 +101,13 @@ def test_every_kind_of_law_agrees_with_python_control_on_a_nonlinear_plant(corne
         corner,
     )
     for law in (explicit_integrator(), Batched(), Integrator(4.0, 16.0)):
-        found = simulate(CURVED, law, D, NOISE, corner)
+        found = simulate(CURVED, law, SCENARIOS, corner)
         np.testing.assert_allclose(joined(found), expected, atol=1e-10)
 
 
 def test_an_installed_controller_is_held_to_the_limits():
     law = Installed(Integrator(5.0), np.array([5.0]), np.zeros(1), (4.9, 5.2))
-    u = simulate(PLANT, law, 5 * D, NOISE).u
+    u = simulate(PLANT, law, SCENARIOS.scaled(5)).u
     assert (u.min(), u.max()) == pytest.approx((-0.1, 0.2))
 
 
@@ -115,7 +119,7 @@ def test_a_controller_is_spared_the_readings_of_a_lost_run():
 
     d = D.copy()
     d[5, 0, 1] = -10  # under the square root
-    run = simulate(CURVED, Fussy(4.0, 16.0), d, NOISE)
+    run = simulate(CURVED, Fussy(4.0, 16.0), Scenarios.of(d, NOISE))
     assert np.isnan(run.z[-1, 0]).tolist() == [False, True, False]
 
 
@@ -124,9 +128,9 @@ def test_a_wrong_answer_is_named(answer):
     controller = Integrator()
     controller.step = lambda y: answer
     with pytest.raises(youla.InputError, match="step must return 1 real number"):
-        simulate(PLANT, controller, D, NOISE)
+        simulate(PLANT, controller, SCENARIOS)
 
 
 def test_an_object_that_is_no_controller_is_refused():
     with pytest.raises(youla.InputError, match=r"reset\(\) and step\(y\); found function"):
-        simulate(PLANT, lambda y: -y, D, NOISE)
+        simulate(PLANT, lambda y: -y, SCENARIOS)
