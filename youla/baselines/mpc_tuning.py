@@ -8,6 +8,7 @@ import scipy.linalg
 
 from ren.explicit import Array
 from youla.baselines.baseline import Baseline, unable
+from youla.baselines.condensing import Tuning
 from youla.baselines.family import BOX, GRID, MOVES, Family
 from youla.baselines.lqg import Tuned, tuned_observers
 from youla.baselines.mpc import Mpc, MpcController
@@ -18,8 +19,10 @@ MPC = "MPC"
 TOLERANCE = 0.005  # of the converged cost
 _HORIZONS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32, 40, 50, 64, 80)
 _MOST_MOVES = 160  # horizon × inputs
-# The fourth knob is the logarithm of the blend. At 0 the cost is LQG's quadratic one.
-_BOX = np.append(BOX[0], -4.0), np.append(BOX[1], 0.0)
+# LQG's knobs are followed by the logarithms of the blend, the strictness and the inset. With a
+# blend of 1 the cost is LQG's quadratic one.
+_BOX = np.append(BOX[0], [-4.0, -1.0, -4.0]), np.append(BOX[1], [0.0, 2.0, -0.25])
+_USUAL = np.array([0.0, 0.0, -2.0])
 
 
 def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Baseline:
@@ -28,9 +31,16 @@ def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Base
     if not observers:
         return unable(MPC)
     search = _Search(objective.linearised())
-    starts = [Tuned(found.family, np.append(found.knobs, 0.0), found.cost) for found in observers]
+    starts = [
+        Tuned(found.family, np.append(found.knobs, _USUAL), found.cost) for found in observers
+    ]
     # Knobs that are tuned at a short horizon would make up for its shortness.
-    horizon = max(search.horizon(starts[0]), 16 if objective.problem.limited.any() else 1)
+    problem = objective.problem
+    if problem.nr or problem.rate_limited.any() or problem.y_limited.any():
+        # LQG's knobs say little here. To plan a whole stop takes more time than to ride a clip.
+        horizon = max(10, min(40, _MOST_MOVES // (4 * problem.plant.nu)))
+    else:
+        horizon = max(search.horizon(starts[0]), 16 if problem.limited.any() else 1)
     explored = [search.explore(start, horizon) for start in starts[:3]]
     least = min(found.cost for found in explored)
     near = [
@@ -49,6 +59,8 @@ def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Base
     settings = {"horizon": law.horizon, **best.family.settings(best.knobs)}
     if not search.quadratic:
         settings["blend"] = float(10 ** best.knobs[3])
+    if problem.y_limited.any():
+        settings |= dict(zip(("strictness", "inset"), (10 ** best.knobs[4:]).tolist(), strict=True))
     return Baseline(MPC, law, MpcController(law), settings)
 
 
@@ -58,6 +70,7 @@ class _Search:
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         self.quadratic = all(term.kind == "l2" for term in objective.problem.norms.terms)
+        self.soft = bool(objective.problem.y_limited.any())
 
     def cost(self, family: Family, horizon: int, knobs: Array, enough: float = np.inf) -> float:
         objective, linear = self.objective, family.law(knobs)
@@ -74,15 +87,18 @@ class _Search:
         """Look far from LQG's knobs, which were detuned to survive the clip that MPC plans for."""
         trial = partial(self.cost, start.family, horizon)
         efforts = (np.append(effort, start.knobs[1:]) for effort in range(-10, 4, 2))
-        fierce = (np.append(knobs, 0.0) for knobs in GRID if knobs[0] < 0 and not knobs[2])
+        fierce = (np.append(knobs, _USUAL) for knobs in GRID if knobs[0] < 0 and not knobs[2])
         knobs, cost = best_of(trial, [start.knobs, *efforts, *fierce])
         if not self.quadratic:
-            knobs, cost = best_of(trial, [np.append(knobs[:3], b) for b in (0, -0.25, -1, -3)])
+            knobs, cost = best_of(trial, _along(knobs, 3, (0, -0.25, -1, -3)))
+        if self.soft:
+            knobs, cost = best_of(trial, _along(knobs, 5, (-2, -1.5, -1, -0.5)))
         return Tuned(start.family, knobs, cost)
 
     def refine(self, start: Tuned, horizon: int, strides: tuple[float, ...]) -> Tuned:
         trial = partial(self.cost, start.family, horizon)
-        moves = scipy.linalg.block_diag(MOVES, np.ones((int(not self.quadratic), 1)))
+        own = np.diag([1.0, 1.0, 0.5])[[not self.quadratic, self.soft, self.soft]]
+        moves = scipy.linalg.block_diag(MOVES, own)
         return Tuned(start.family, *pattern_search(trial, start.knobs, moves, _BOX, strides))
 
     def horizon(self, tuned: Tuned, thorough: bool = False) -> int:
@@ -110,7 +126,11 @@ def shortest_horizon(cost: Callable[[int], float], inputs: int, thorough: bool =
     return next(n for n in horizons if cost(n) <= (1 + TOLERANCE) * converged)
 
 
+def _along(knobs: Array, which: int, values: tuple[float, ...]) -> list[Array]:
+    return [np.where(np.arange(len(knobs)) == which, value, knobs) for value in values]
+
+
 def _build(family: Family, knobs: Array, horizon: int) -> Mpc:
     base = family.base(knobs)
     assert base is not None
-    return Mpc(family.problem, base, 10 ** knobs[0], 10 ** knobs[3], horizon)
+    return Mpc(family.problem, base, Tuning(horizon, *10 ** knobs[[0, 3, 4, 5]]))

@@ -22,6 +22,8 @@ _SAMPLES = {False: 12_000, True: 32_000}
 # Falls on a nonlinear plant are rare, and yet most of the cost, so the last stages run on more.
 _WIDER = 4
 _BATCHED = 64  # scenarios that a nonlinear plant must afford, to be tuned on
+# A tracking law must survive larger steps than were asked for, and the design trains on them too.
+_AMPLITUDES = (1.5, *[1.0] * 7)
 _STABLE = 1 - 1e-9
 
 
@@ -36,11 +38,15 @@ class Objective:
         self.problem = problem
         nonlinear = problem.nonlinear
         self.plant = nonlinear if nonlinear and nonlinear.scenarios >= _BATCHED else problem.model
-        self._count = max(8, _SAMPLES[problem.can_run_away] // problem.horizon)
-        count = self._count * (_WIDER if self.plant is nonlinear else 1)
+        # A step of the reference is much like the next, so only a disturbance makes losses rare.
+        chancy = problem.can_run_away and (problem.disturbed or not problem.nr)
+        self._count = max(8, _SAMPLES[chancy] // problem.horizon)
+        count = self._count * (_WIDER if chancy and self.plant is nonlinear else 1)
         # A fixed hold is varied, as it is for the design.
         reference = problem.reference.retimed() if problem.reference else None
         self.scenarios = problem.scenarios(rng, count, d=problem.disturbance.retimed(), r=reference)
+        if problem.nr:
+            self.scenarios = self.scenarios.scaled(np.resize(_AMPLITUDES, count))
         self._held = [*problem.margin.corners[::-1], EXACT]
         self._charged = problem.margin.corners[::-1] if problem.margin.delay_error else [EXACT]
         self.ceiling = self._ceiling() if problem.can_run_away else np.inf

@@ -1,7 +1,7 @@
 """Tuning the PID: fit it to LQG laws for a start, then search every gain by simulation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
 
@@ -38,9 +38,13 @@ class _Start:
     knobs: Array
 
     def pid(self, knobs: Array) -> Pid:
-        gains, pole, tracking = np.split(np.clip(knobs, -20, 20), [self.unit.size, -1])
+        cuts = self.unit.size + np.cumsum([0, self.unit.shape[1], 1])
+        gains, pole, tracking, set_point = np.split(np.clip(knobs, -20, 20), cuts)
         gains = self.unit * np.sinh(gains).reshape(self.unit.shape)
-        return Pid(self.pairing, gains, expit(2 * pole), float(expit(2 * tracking[0])))
+        pid = Pid(self.pairing, gains, expit(2 * pole), float(expit(2 * tracking[0])))
+        if not len(set_point):
+            return pid
+        return replace(pid, weight=0.5 + set_point[1:] / 2, lag=float(expit(2 * set_point[0])))
 
 
 def tune_pid(objective: Objective, rng: Generator) -> Baseline:
@@ -48,7 +52,7 @@ def tune_pid(objective: Objective, rng: Generator) -> Baseline:
     problem, linear = objective.problem, objective.linearised()
 
     def cost(judge: Objective, start: _Start, knobs: Array, enough: float = np.inf) -> float:
-        law = start.pid(knobs).law(problem.room)
+        law = start.pid(knobs).law(problem)
         if not judge.stabilises(law):
             return _UNSTABLE * judge.radius(law)
         return min(judge.cost(law, enough), _UNSTABLE / 2)
@@ -60,7 +64,7 @@ def tune_pid(objective: Objective, rng: Generator) -> Baseline:
     references = list(_references(objective))
     found, by_cost = [], itemgetter(0)
     for pairing in pairings(problem) if references else []:
-        fits = (_fit(pairing, *loop, pole) for loop in references for pole in _POLES)
+        fits = (_fit(problem, pairing, *loop, pole) for loop in references for pole in _POLES)
         found.append(search(linear, min(fits, key=lambda s: cost(linear, s, s.knobs)), 0.5, 25))
     if not found:
         return unable(PID)
@@ -73,7 +77,7 @@ def tune_pid(objective: Objective, rng: Generator) -> Baseline:
     if not least < _UNSTABLE / 2:
         return unable(PID)
     pid = best.pid(best.knobs)
-    return explicit(PID, problem, pid.law(problem.room), _settings(problem, pid))
+    return explicit(PID, problem, pid.law(problem), _settings(problem, pid))
 
 
 def _references(objective: Objective) -> Iterator[tuple[NDArray, NDArray]]:
@@ -88,7 +92,7 @@ def _references(objective: Objective) -> Iterator[tuple[NDArray, NDArray]]:
             yield y, C @ y
 
 
-def _fit(pairing: Pairing, y: NDArray, u: NDArray, pole: float) -> _Start:
+def _fit(problem: Problem, pairing: Pairing, y: NDArray, u: NDArray, pole: float) -> _Start:
     """Return the PID whose answer to the responses `y` is nearest to `u`, by least squares."""
     ny = y.shape[1]
     wanted = -np.linalg.pinv(pairing.mixer) @ u
@@ -97,6 +101,7 @@ def _fit(pairing: Pairing, y: NDArray, u: NDArray, pole: float) -> _Start:
     size = np.abs(terms).max(axis=2)
     # A gain of `unit` changes its loop by 2%. A reading that no input moves has no natural gain.
     unit = 0.02 * np.abs(wanted).max() / np.where(size > 0, size, np.inf)
+    unit[1] *= pairing.integrated(problem.tracked)
     gains = np.zeros((3, ny))
     for loop in np.unique(pairing.loop):
         own = pairing.loop == loop
@@ -106,7 +111,9 @@ def _fit(pairing: Pairing, y: NDArray, u: NDArray, pole: float) -> _Start:
         gram = (regressors.conj().T @ regressors).real
         gram += 1e-6 * (np.trace(gram) or 1.0) * np.eye(len(gram))
         gains[:, own] = np.linalg.solve(gram, (regressors.conj().T @ target).real).reshape(3, -1)
-    knobs = np.concatenate([np.arcsinh(gains).ravel(), np.full(ny, logit(pole) / 2), [0.0]])
+    # The anti-windup share, and then any set-point filter and weights, start halfway.
+    halfway = np.zeros(2 + ny if problem.nr else 1)
+    knobs = np.concatenate([np.arcsinh(gains).ravel(), np.full(ny, logit(pole) / 2), halfway])
     return _Start(pairing, unit, knobs)
 
 
@@ -123,8 +130,15 @@ def _settings(problem: Problem, pid: Pid) -> dict[str, Any]:
         )
         column = pairing.mixer[:, loop]
         kp, ki, kd = pid.gains[:, j] * column[np.abs(column).argmax()] * [1, 1 / plant.dt, plant.dt]
-        lag = -plant.dt / np.log(pid.pole[j]) if pid.pole[j] < 1 else np.inf
+        weight = np.broadcast_to(pid.weight, plant.ny)[j]
         settings[f"{plant.measured[j]} → {driven}"] = (
-            f"kp {kp:.3g}, ki {ki:.3g}, kd {kd:.3g}, filter {lag:.2g} s"
+            f"kp {kp:.3g}, ki {ki:.3g}, kd {kd:.3g}, filter {_seconds(pid.pole[j], plant.dt):.2g} s"
+            + f", set-point weight {weight:.2g}" * bool(problem.nr)
         )
+    if problem.nr:
+        settings["set-point filter"] = f"{_seconds(pid.lag, plant.dt):.2g} s"
     return settings
+
+
+def _seconds(pole: float, dt: float) -> float:
+    return -dt / np.log(pole) if pole < 1 else np.inf
