@@ -5,19 +5,17 @@
 Each problem is designed and compared twice: with delay_error=0, and with the defaults. The name
 "falls" stands for the count of falls on examples/cartpole.toml. Every figure has its 95% interval,
 and is marked by its value: ✓ where it meets the target in the heading, and ✗ where it misses.
-Step times are only fair with a core for each job.
+Step times are only fair with a core for each job. The problems that track are in tracking.py.
 """
 
-import argparse
-import json
 import math
-import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
 
+import harness
 import numpy as np
+from harness import TUNINGS, cell, head, mark, row, worst_corner
 from scipy.stats import binomtest
 
 import youla
@@ -26,16 +24,14 @@ from youla.baselines.mpc_tuning import MPC
 from youla.baselines.pid_tuning import PID
 from youla.comparison.entry import OURS
 from youla.comparison.estimates import Estimate, ratio
-from youla.laws.writing import write_atomically
+from youla.model.scenarios import Scenarios
 from youla.simulation.simulator import simulate
 from youla.simulation.validation import RETIMED
 from youla.synthesis.candidates import LINEAR
-from youla.synthesis.threads import one_thread
 
 FALLS = "falls"
 CARTPOLE = Path(__file__).parents[1] / "examples" / "cartpole.toml"
 RUNS, SECONDS = 2_000, 12
-TUNINGS = {"delay_error=0": {"delay_error": 0}, "defaults": {}}
 # Each figure's heading, and the range that meets its target.
 COSTS = {
     "÷ MPC (≤ 1.03)": (0, 1.03),
@@ -51,13 +47,7 @@ TIMES = [f"{kind} step, MPC ÷ ours (≥ 5)" for kind in ("median", "mean", "wor
 
 def compared(arguments, seed):
     """Return the comparison for each tuning."""
-    designs = (youla.design(**arguments | change | {"seed": seed}) for change in TUNINGS.values())
-    return {key: youla.compare(d, seed=seed) for key, d in zip(TUNINGS, designs, strict=True)}
-
-
-def worst_corner(comparison, name):
-    corners = comparison.design.problem.margin.corners
-    return max((comparison.costs(name, str(corner)) for corner in corners), key=np.mean)
+    return {t: youla.compare(harness.designed(arguments, t, seed), seed=seed) for t in TUNINGS}
 
 
 def cost_figures(exact, robust):
@@ -89,7 +79,8 @@ def count_falls(comparisons, seed, retimed):
     noise = problem.noise[:, None] * rng.standard_normal((length, plant.ny, RUNS))
 
     def fell(law):
-        return ~(np.abs(simulate(problem.nonlinear, law, d, noise).y[:, 1]) < np.pi / 2).all(axis=0)
+        angle = simulate(problem.nonlinear, law, Scenarios.of(d, noise)).y[:, 1]
+        return ~(np.abs(angle) < np.pi / 2).all(axis=0)
 
     return {
         tuning: {name: fell(e.law) if e.law else None for name, e in comparison.entries.items()}
@@ -122,43 +113,19 @@ def fall_figures(comparisons, seed, retimed=False):
 
 def measure(name, seed):
     """Return one problem's raw numbers."""
-    start = time.process_time()
     arguments = youla.read_problem(CARTPOLE) if name == FALLS else youla.catalogue.problem(name)
-    with one_thread():
-        try:
-            comparisons = compared(arguments, seed)
-        except youla.Error as error:
-            return {"refused": str(error)}
-        if name == FALLS:
-            found = fall_figures(comparisons, seed)
-            found[RETIMED] = fall_figures(comparisons, seed, retimed=True)
-        else:
-            figures = map(asdict, cost_figures(*comparisons.values()))
-            found = {
-                "costs": dict(zip(COSTS, figures, strict=True)),
-                "speed-ups": {tuning: speed_ups(c) for tuning, c in comparisons.items()},
-            }
+    comparisons = compared(arguments, seed)
+    if name == FALLS:
+        found = fall_figures(comparisons, seed)
+        found[RETIMED] = fall_figures(comparisons, seed, retimed=True)
+    else:
+        figures = map(asdict, cost_figures(*comparisons.values()))
+        found = {
+            "costs": dict(zip(COSTS, figures, strict=True)),
+            "speed-ups": {tuning: speed_ups(c) for tuning, c in comparisons.items()},
+        }
     summaries = {tuning: comparison.summary() for tuning, comparison in comparisons.items()}
-    return found | {"comparisons": summaries, "cpu seconds": time.process_time() - start}
-
-
-def mark(met):
-    return "✓" if met else "✗"
-
-
-def cell(figure, low, high):
-    value, error = figure["value"], figure["error"]
-    return "–" if math.isnan(value) else f"{value:.3f} ± {error:.3f} {mark(low <= value <= high)}"
-
-
-def row(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
-def head(title, *cells):
-    print(f"\n{title}\n")
-    row(*cells)
-    row(*["---"] * len(cells))
+    return found | {"comparisons": summaries}
 
 
 def cost_row(name, found):
@@ -209,25 +176,10 @@ def counted(falls):
     return f"{falls} ({RUNS * low:.0f}–{RUNS * high:.0f})"
 
 
-def dump(results, path):
-    # JSON has no NaN.
-    plain = json.loads(json.dumps(results), parse_constant=lambda _: None)
-    write_atomically(path, json.dumps(plain, indent=1).encode())
-
-
 def main():
-    known = [*youla.catalogue.names(), FALLS]
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("problems", nargs="*", metavar="PROBLEM", help=", ".join(known))
-    parser.add_argument("--jobs", type=int, default=1, help="problems to run side by side")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--json", type=Path, metavar="FILE", help="where to put the raw numbers")
-    options = parser.parse_args()
+    known = [*harness.catalogue(tracking=False), FALLS]
+    options = harness.parser(__doc__, known).parse_args()
     names = options.problems or known
-    if unknown := set(names) - set(known):
-        parser.error(f"no such problem: {', '.join(sorted(unknown))}")
 
     results = {}
     if set(names) - {FALLS}:
@@ -235,16 +187,10 @@ def main():
             "Cost of the design: the worst corner with the defaults, the rest with delay_error=0"
         )
         head(title, "problem", *COSTS)
-    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        measured = (pool.map if options.jobs > 1 else map)(
-            measure, names, [options.seed] * len(names)
-        )
-        for name, found in zip(names, measured, strict=True):
-            results[name] = found
-            if name != FALLS:
-                cost_row(name, found)
-            if options.json:
-                dump(results, options.json)
+    for name, found in harness.measured(partial(measure, seed=options.seed), names, options):
+        results[name] = found
+        if name != FALLS:
+            cost_row(name, found)
     if set(names) - {FALLS}:
         print("\n– : that baseline cannot hold the plant, or MPC beats PID by less than 10%.")
         time_table(results)
@@ -254,9 +200,7 @@ def main():
         if RETIMED in results[FALLS]:
             print(f"\nThe same controllers, under {RETIMED}:")
             fall_table(results[FALLS][RETIMED])
-    print(
-        f"\n{sum(found.get('cpu seconds', 0) for found in results.values()) / 60:.1f} CPU minutes"
-    )
+    harness.foot(results)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Design every catalogue problem and 50 random plants with the defaults, and check each result.
+"""Design the catalogue's disturbance problems and 50 random plants, and check each result.
 
     python benchmarks/designs.py                      # about seven minutes
     python benchmarks/designs.py --random 300 350     # other seeds
@@ -15,6 +15,7 @@ import statistics
 
 import control
 import numpy as np
+from harness import catalogue
 from plants import random_problem
 
 import youla
@@ -80,7 +81,7 @@ def main():
     options = parser.parse_args()
     print("| problem | seconds | scope | saturated | cost / base | cost / linear Q | lost |")
     print("|---|---|---|---|---|---|---|")
-    for name in [] if options.no_catalogue else youla.catalogue.names():
+    for name in [] if options.no_catalogue else catalogue(tracking=False):
         attempt(name, youla.catalogue.problem(name))
     problems = {seed: random_problem(seed) for seed in range(*options.random)}
     designs = [attempt(f"{seed} ({kind})", asked) for seed, (kind, asked) in problems.items()]

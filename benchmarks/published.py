@@ -46,7 +46,7 @@ def main():
     count = SAMPLES // problem.horizon
     fitting, drafts = published_start(problem, reservoir, count, rng, lambda *_: None)
     draft = drafts["random REN"]
-    links = linearise(problem, draft, fitting.d, fitting.noise, "z", clipped=False).links
+    links = linearise(problem, draft, fitting.scenarios, "z", clipped=False).links
     links = {name: links[name] for name in "zu"}
     ours = structured(links)
     print(f"solve_readout, on exactly the baseline's problem: {ours.seconds:.2f} s", flush=True)

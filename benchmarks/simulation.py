@@ -79,16 +79,16 @@ def responses(loop, given):
 def measure(name, batch, seed):
     design = youla.design(**youla.catalogue.problem(name) | {"seed": seed})
     problem = design.problem
-    d, noise = problem.scenarios(np.random.default_rng(seed), batch)
+    scenarios = problem.scenarios(np.random.default_rng(seed), batch)
     real = problem.nonlinear or problem.plant
-    seconds, run = timed(simulate, real, design.certificate.law, d, noise)
-    ours = seconds / d.shape[0] / batch
+    seconds, run = timed(simulate, real, design.certificate.law, scenarios)
+    ours = seconds / scenarios.length / batch
     # A fall is chaotic, so round-off would part the two simulators.
-    calm = np.argsort(problem.norms_cost(run.z, run.u))[batch // 2 :][:CHECKED]
-    given, expected = np.concatenate([d, noise], axis=1)[:, :, calm], run.y[:, :, calm]
+    calm = np.argsort(problem.norms_cost(run))[batch // 2 :][:CHECKED]
+    given, expected = scenarios.pick(calm).inputs, run.y[:, :, calm]
     for form in (joined, fused):
         seconds, y = timed(responses, form(design), given)
-        theirs = seconds / d.shape[0] / len(calm)
+        theirs = seconds / scenarios.length / len(calm)
         apart = np.abs(y - expected).max() / np.abs(expected).max()
         if not apart < 1e-6:
             raise SystemExit(f"the simulators disagree on {name} by {apart:.1e} of the response")

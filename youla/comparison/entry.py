@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from youla.comparison.timing import StepTime
-from youla.simulation.simulator import Law, Run
+from youla.model.scenarios import Run
+from youla.simulation.simulator import Law
 from youla.simulation.validation import Validation
 
 OURS = "Youla-REN"
@@ -28,6 +29,10 @@ class Entry:
         The closed loops that were timed, in deviations from rest.
     past_limits, past_limits_by
         The share of all commands that lay past an input limit, and the most that one did.
+    past_rate_limits, past_rate_limits_by
+        The same for the move from one command to the next.
+    offset_share
+        Where there is a reference, the error left in the tracked outputs, as a share of the step.
     fault
         The first exception or bad answer of a user's controller.
     """
@@ -40,4 +45,7 @@ class Entry:
     step_time: StepTime = field(default_factory=StepTime)
     past_limits: float = 0.0
     past_limits_by: float = 0.0
+    past_rate_limits: float = 0.0
+    past_rate_limits_by: float = 0.0
+    offset_share: float = np.nan
     fault: str | None = None

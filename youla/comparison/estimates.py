@@ -20,6 +20,16 @@ class Estimate:
             return "–" if np.isnan(self.value) else "∞"
         return f"{self.value:#.4g}".rstrip(".") + f" ± {self.error:.2g}" * bool(self.error > 0)
 
+    def brief(self, *, percent: bool = False, signed: bool = False) -> str:
+        """Return it in few digits, for a figure that is often small or exactly zero."""
+        if not np.isfinite(self.value):
+            return str(self)
+        if not self.value and not self.error > 0:
+            return "0"
+        scale, unit = (100, "%") if percent else (1, "")
+        spread = f" ± {scale * self.error:.2g}{unit}" * bool(self.error > 0)
+        return f"{scale * self.value:{'+' * signed}.3g}{unit}{spread}"
+
 
 def mean(values: Array) -> Estimate:
     """Estimate the mean from independent scenarios."""

@@ -1,6 +1,8 @@
 """The report's figures. An entry keeps its colour in all of them."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import cycle, groupby
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,7 @@ from youla.baselines.mpc_tuning import MPC
 from youla.baselines.suite import NAMES
 from youla.comparison.entry import OURS
 from youla.comparison.trade import Trade
+from youla.model.scenarios import Run
 from youla.report.plot import MOST_CHANNELS
 from youla.synthesis.candidates import LINEAR
 
@@ -30,54 +33,79 @@ _BUILT_IN = dict(
 )
 _GUESTS = ("#000000", "#d55e00", "#6a3d9a", "#8c564b", "#808000")
 _WIDTH = 10.0
+_LIMIT: dict[str, Any] = {"color": "#c1272d", "linewidth": 0.9, "linestyle": "--"}
+_REFERENCE: dict[str, Any] = {"color": "0.1", "linewidth": 1.2, "linestyle": ":", "zorder": 6}
+_HOLLOW: dict[str, Any] = {"markerfacecolor": "white"}
+
+
+@dataclass(frozen=True, eq=False)
+class _Channel:
+    """One panel: a curve for each entry, and what the curves should follow or stay within."""
+
+    title: str
+    curves: dict[str, Array]
+    limits: list[float] = field(default_factory=list)
+    reference: Array | None = None
 
 
 def responses(comparison: "Comparison") -> Figure:
-    """Plot the disturbance and each z in one unseen scenario."""
-    plant, d = comparison.design.problem.plant, comparison.timed[:, :, 0]
-    titles = [f"output {name}" for name in plant.performance[:MOST_CHANNELS]]
-    figure, (top, *panels) = _panels(["disturbance", *titles])
-    top.plot(_times(comparison), d, color="0.2", linewidth=1.0, drawstyle="steps-post")
-    top.margins(x=0)
-    for k, axes in enumerate(panels):
-        curves = {name: e.run.z[:, k, 0] for name, e in comparison.entries.items() if e.run}
-        _draw(axes, comparison, curves, "default")
-    _legend(figure, _styles(comparison))
+    """Plot the disturbance and the outputs in one unseen scenario."""
+    problem, channels = comparison.design.problem, _outputs(comparison)[:MOST_CHANNELS]
+    figure, panels = _panels(["disturbance"] * problem.disturbed + [c.title for c in channels])
+    if problem.disturbed:
+        top, d = panels.pop(0), comparison.timed.d[:, :, 0]
+        top.plot(_times(comparison), d, color="0.2", linewidth=1.0, drawstyle="steps-post")
+        top.margins(x=0)
+    for axes, channel in zip(panels, channels, strict=True):
+        _draw(axes, comparison, channel, "default")
+    guides = [("reference", _REFERENCE)] * bool(problem.nr)
+    guides += [("output limit", _LIMIT)] * bool(problem.y_limited.any())
+    _legend(figure, _styles(comparison) + guides)
     return figure
 
 
 def inputs(comparison: "Comparison") -> Figure:
-    """Plot what the plant received in that scenario, against the limits."""
+    """Plot what the plant received in that scenario, and its moves, against the limits."""
     problem = comparison.design.problem
-    figure, panels = _panels([f"input {name}" for name in problem.plant.inputs[:MOST_CHANNELS]])
-    limit: dict[str, Any] = {"color": "#c1272d", "linewidth": 0.9, "linestyle": "--"}
-    for k, axes in enumerate(panels):
-        rest, ends = problem.u_rest[k], [end[k] for end in problem.u_limits if np.isfinite(end[k])]
-        curves = {name: e.run.u[:, k, 0] + rest for name, e in comparison.entries.items() if e.run}
-        for end in ends:
-            axes.axhline(end, **limit)
-        _draw(axes, comparison, curves, "steps-post")
-    _legend(figure, _styles(comparison) + [("input limit", limit)] * bool(problem.limited.any()))
+    u = _curves(comparison, lambda run: run.u + problem.u_rest[:, None])
+    moves = _curves(comparison, lambda run: np.diff(run.u, axis=0, prepend=0))
+    channels = []
+    for k, name in enumerate(problem.plant.inputs[:MOST_CHANNELS]):
+        channels.append(_Channel(f"input {name}", u[k], _ends(problem.u_limits, k)))
+        if ends := _ends(problem.du_limits, k):
+            channels.append(_Channel(f"move of {name} in one sample", moves[k], ends))
+    figure, panels = _panels([channel.title for channel in channels])
+    for axes, channel in zip(panels, channels, strict=True):
+        _draw(axes, comparison, channel, "steps-post")
+    limited = any(channel.limits for channel in channels)
+    _legend(figure, _styles(comparison) + [("input limit", _LIMIT)] * limited)
     return figure
 
 
 def cost_against_time(comparison: "Comparison") -> Figure:
-    """Plot each entry's unseen cost at its median step time, with a line to its worst."""
+    """Plot each entry's unseen cost at its median step time, with a line to its worst.
+
+    The marker is hollow for an entry that breaks the output limits more than the rival.
+    """
     figure, (axes,) = _panels([""], "step time from Python (µs): median ●, worst |", 3.6)
-    values = []
+    values, named = [], _styles(comparison)
     for name, style in _styles(comparison):
         cost, time = comparison.cost(name), comparison.entries[name].step_time
         if np.isfinite([cost.value, cost.error, time.median]).all():
             span = [1e6 * time.median, 1e6 * time.worst]
             axes.plot(span, [cost.value] * 2, marker="|", markevery=[1], markersize=9, **style)
-            axes.errorbar(span[0], cost.value, cost.error, marker="o", **style)
+            face = _HOLLOW if comparison.breaks_more(name) else {}
+            axes.errorbar(span[0], cost.value, cost.error, marker="o", **style, **face)
             values.append(cost.value)
     axes.set(xscale="log", ylabel="unseen cost")
     if values and 0 < 20 * min(values) < max(values):
         axes.set_yscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
-    _legend(figure, _styles(comparison))
+    if any(map(comparison.breaks_more, comparison.entries)):
+        hollow = {"color": "0.3", "marker": "o", "linestyle": "", **_HOLLOW}
+        named.append(("breaks output limits more", hollow))
+    _legend(figure, named)
     return figure
 
 
@@ -108,6 +136,36 @@ def cost_against_margin(comparison: "Comparison", trades: list[Trade]) -> Figure
     return figure
 
 
+def _outputs(comparison: "Comparison") -> list[_Channel]:
+    """Return the tracked and the limited outputs in the user's units, and then every other z."""
+    problem, plant = comparison.design.problem, comparison.design.problem.plant
+    y = _curves(comparison, lambda run: run.y + problem.y_rest[:, None])
+    z = _curves(comparison, lambda run: problem.errors(run.z, run.r)[0])
+    asked = comparison.timed.r[:, :, 0] + problem.y_rest[problem.tracked]
+    references = dict(zip(problem.tracked.tolist(), asked.T, strict=True))
+    shown = list(dict.fromkeys([*references, *comparison.limited_outputs.values()]))
+    names = {plant.measured[k] for k in shown}
+    return [
+        _Channel(f"output {plant.measured[k]}", y[k], _ends(problem.y_limits, k), references.get(k))
+        for k in shown
+    ] + [
+        _Channel(f"deviation of {name}", z[k])
+        for k, name in enumerate(plant.performance)
+        if name not in names
+    ]
+
+
+def _curves(comparison: "Comparison", signal: Callable[[Run], Array]) -> list[dict[str, Array]]:
+    """Return each channel of a signal in the first timed scenario, by entry."""
+    with np.errstate(all="ignore"):
+        found = {name: signal(e.run)[:, :, 0].T for name, e in comparison.entries.items() if e.run}
+    return [dict(zip(found, each, strict=True)) for each in zip(*found.values(), strict=True)]
+
+
+def _ends(limits: tuple[Array, Array], k: int) -> list[float]:
+    return [float(end[k]) for end in limits if np.isfinite(end[k])]
+
+
 def _styles(comparison: "Comparison") -> list[tuple[str, dict[str, Any]]]:
     spare = cycle(_GUESTS)
     return [
@@ -125,7 +183,7 @@ def _styles(comparison: "Comparison") -> list[tuple[str, dict[str, Any]]]:
 
 
 def _times(comparison: "Comparison") -> Array:
-    return np.arange(len(comparison.timed)) * comparison.design.controller.dt
+    return np.arange(comparison.timed.length) * comparison.design.controller.dt
 
 
 def _panels(
@@ -141,15 +199,21 @@ def _panels(
         axes.grid(color="0.92")
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel(label, size=10)
-    return figure, figure.axes
+    return figure, list(figure.axes)
 
 
-def _draw(axes: Axes, comparison: "Comparison", curves: dict[str, Array], drawstyle: str) -> None:
+def _draw(axes: Axes, comparison: "Comparison", channel: _Channel, drawstyle: str) -> None:
     # A run that has diverged would overflow matplotlib's arithmetic, and flatten the others.
-    curves = {name: np.where(np.abs(v) < 1e100, v, np.nan) for name, v in curves.items()}
+    curves = {name: np.where(np.abs(v) < 1e100, v, np.nan) for name, v in channel.curves.items()}
     for name, style in _styles(comparison):
         axes.plot(_times(comparison), curves[name], drawstyle=drawstyle, **style)
+    for end in channel.limits:
+        axes.axhline(end, **_LIMIT)
     own = curves[OURS][np.isfinite(curves[OURS])]
+    if channel.reference is not None:
+        axes.plot(_times(comparison), channel.reference, drawstyle="steps-post", **_REFERENCE)
+        # The reference stays in view, even if the design does not follow it.
+        own = channel.reference if np.ptp(channel.reference) else own
     if own.size and (reach := 2 * np.ptp(own)):
         bottom, top = axes.get_ylim()
         axes.set_ylim(max(bottom, own.min() - reach), min(top, own.max() + reach))

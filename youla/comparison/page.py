@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from youla.comparison import figures, tables
 from youla.comparison.trade import Trade
+from youla.simulation.validation import UNSEEN
 
 if TYPE_CHECKING:
     from youla.comparison.result import Comparison
@@ -39,6 +40,12 @@ def page(comparison: "Comparison", trades: list[Trade]) -> str:
         overview=tables.overview(comparison),
         notes=tables.notes(comparison),
         cases={case: tables.one_case(comparison, case) for case in comparison.exam.cases},
+        limits={
+            case: tables.output_limits(comparison, case)
+            for case in comparison.exam.cases
+            if comparison.limited_outputs
+        },
+        unseen=UNSEEN,
         trades=trades,
         images=images,
     )

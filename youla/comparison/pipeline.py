@@ -1,20 +1,22 @@
 """`youla.compare`: tune the baselines, give every entry the same exam, and time its step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from ren.explicit import Array
 from youla.baselines import Baseline, foresight_costs, tune_all
 from youla.baselines.baseline import explicit
 from youla.baselines.suite import NAMES
 from youla.comparison.entry import NO_READOUT, OURS, Entry
 from youla.comparison.guests import Watch, admit
+from youla.comparison.offset import LOAD_SHARE, offsets
 from youla.comparison.result import Comparison
 from youla.comparison.timing import record, step_times
 from youla.errors import InputError
 from youla.model.arguments import whole_number
+from youla.model.scenarios import Scenarios
 from youla.result import Design
 from youla.simulation.simulator import Installed, Stepping, simulate
 from youla.simulation.validation import UNSEEN, Exam, Validation
@@ -42,8 +44,9 @@ def compare(
         What `youla.design` returned. The baselines get its cost, limits, sensors and margin.
     controllers
         Your own, by name. Each has `reset()`, and `step(y)` from this sample's measurement to this
-        sample's input, in your units. The plant receives that input clipped to the limits. A run
-        in which it raises, or returns NaN or a wrong shape, counts as lost.
+        sample's input, in your units. Where the problem tracks, the call is
+        `step(y, reference=r)`. The plant receives that input clipped to the limits on its size and
+        its moves. A run in which it raises, or returns NaN or a wrong shape, counts as lost.
     seed
         The same seed gives the same baselines and scenarios. No design has seen them, whatever its
         own seed.
@@ -53,18 +56,39 @@ def compare(
     Raises
     ------
     youla.InputError
-        At once, for a controller that fails with the plant at rest.
+        At once, for a controller that fails with the plant at rest, or cannot take the reference.
     """
     if not isinstance(design, Design):
         raise InputError(f"compare takes the result of youla.design; found {type(design).__name__}")
-    problem, report = design.problem, progress or (lambda stage, done: None)
-    stream = np.random.SeedSequence(whole_number(seed, "seed", 0), spawn_key=[_OWN_STREAM])
-    tuning, testing = np.random.default_rng(stream).spawn(2)
+    problem, report = design.problem, progress or _silent
+    tuning, _ = streams(seed)
     guests = admit({} if controllers is None else controllers, problem, BUILT_IN)
+    baselines = tune_all(problem, tuning, lambda stage, done: report(stage, 0.75 * done))
+    return contest(design, list(baselines.values()), guests, seed, report)
+
+
+def streams(seed: int) -> list[Generator]:
+    """Return the generators for tuning the baselines and for the exam."""
+    stream = np.random.SeedSequence(whole_number(seed, "seed", 0), spawn_key=[_OWN_STREAM])
+    return np.random.default_rng(stream).spawn(2)
+
+
+def _silent(stage: str, done: float) -> None:
+    """Report no progress."""
+
+
+def contest(
+    design: Design,
+    baselines: Sequence[Baseline],
+    guests: Sequence[Baseline] = (),
+    seed: int = 0,
+    report: Progress = _silent,
+) -> Comparison:
+    """Examine and time a design beside tuned `baselines`, which include MPC, and `guests`."""
+    problem, (_, testing) = design.problem, streams(seed)
     ours = [explicit(OURS, problem, design.certificate.law, {"law": design.chosen})]
     if LINEAR in design.laws:
         ours.append(explicit(LINEAR, problem, design.laws[LINEAR], {}))
-    baselines = list(tune_all(problem, tuning, lambda s, done: report(s, 0.75 * done)).values())
     entrants = [*ours, *baselines, *guests]
     able = [one for one in entrants if one.law is not None]
 
@@ -72,26 +96,30 @@ def compare(
         exam = Exam(problem, testing)
         first = _yardstick(exam, [one for one in baselines if one in able] or ours[-1:])
         results: dict[str, Validation] = {}
+        left = dict.fromkeys((one.name for one in able), np.nan)
         for k, one in enumerate(sorted(able, key=lambda one: one is not first)):
             report(f"testing {one.name}", 0.75 + 0.15 * k / len(able))
             assert one.law is not None
             results[one.name] = exam.sit(one.law, NO_READOUT)
+            if problem.nr:
+                gain = 1 + problem.margin.model_error
+                left[one.name] = float(offsets(problem, one.law, LOAD_SHARE, gain)[-1])
         report("timing", 0.9)
-        d, noise = _most_survived(exam, list(results.values()))
-        loops = {
-            one.name: record(one.controller, problem, d, noise) for one in able if one.controller
-        }
+        timed = _most_survived(exam, list(results.values()))
+        loops = {one.name: record(one.controller, problem, timed) for one in able if one.controller}
         times = step_times({name: recorder for name, (_, recorder) in loops.items()})
         report("foresight bound", 0.95)
-        foresight = foresight_costs(problem, exam.cases[UNSEEN].d[:, :, :_FORESEEN])
+        foresight = foresight_costs(problem, exam.cases[UNSEEN].scenarios.pick(slice(_FORESEEN)))
     report("done", 1.0)
 
     entries = {one.name: Entry(one.name) for one in entrants}
     for one in able:
         name = one.name
         found = results[name], loops[name][0], times[name]
-        entries[name] = Entry(name, one.law, one.settings, *found, **_conduct(one))
-    return Comparison(design, seed, entries, exam, first.name, d, foresight)
+        entries[name] = Entry(
+            name, one.law, one.settings, *found, offset_share=left[name], **_conduct(one)
+        )
+    return Comparison(design, seed, entries, exam, first.name, timed, foresight)
 
 
 def _yardstick(exam: Exam, baselines: list[Baseline]) -> Baseline:
@@ -103,20 +131,19 @@ def _yardstick(exam: Exam, baselines: list[Baseline]) -> Baseline:
 
     def ceiling(one: Baseline) -> float:
         assert one.law is not None
-        run = simulate(problem.nonlinear or problem.plant, one.law, case.d, case.noise)
-        return problem.ceiling(problem.cost(run.z, run.u, run.y, NO_READOUT))
+        run = simulate(problem.nonlinear or problem.plant, one.law, case.scenarios)
+        return problem.ceiling(problem.cost(run, NO_READOUT))
 
     return min(baselines, key=ceiling) if problem.can_run_away else baselines[0]
 
 
-def _most_survived(exam: Exam, results: list[Validation]) -> tuple[Array, Array]:
+def _most_survived(exam: Exam, results: list[Validation]) -> Scenarios:
     """Return scenarios to time on. A solver's struggle with a lost plant is no fair worst step."""
-    case = exam.cases[UNSEEN]
     losses = np.sum([r.cases[UNSEEN].costs >= exam.ceilings[UNSEEN] for r in results], axis=0)
-    chosen = np.argsort(losses, kind="stable")[:_TIMED]
-    # The report draws the first, so that is the liveliest.
-    chosen = chosen[np.argsort(-case.d[:, :, chosen].std(axis=0).sum(axis=0))]
-    return case.d[:, :, chosen], case.noise[:, :, chosen]
+    chosen = exam.cases[UNSEEN].scenarios.pick(np.argsort(losses, kind="stable")[:_TIMED])
+    # The report draws the first, so that is the liveliest: by its reference, its load or its start.
+    lively = [np.abs(chosen.x0), chosen.d.std(axis=0), chosen.r.std(axis=0)]
+    return chosen.pick(np.lexsort([-part.sum(axis=0) for part in lively]))
 
 
 def _conduct(one: Baseline) -> dict[str, Any]:
@@ -124,5 +151,10 @@ def _conduct(one: Baseline) -> dict[str, Any]:
     watch = one.law.controller if isinstance(one.law, Installed) else None
     if not isinstance(watch, Watch):
         return {}
-    share = watch.violations / max(watch.samples, 1)
-    return {"past_limits": share, "past_limits_by": watch.excess, "fault": watch.fault}
+    return {
+        "past_limits": watch.sizes.share,
+        "past_limits_by": watch.sizes.excess,
+        "past_rate_limits": watch.moves.share,
+        "past_rate_limits_by": watch.moves.excess,
+        "fault": watch.fault,
+    }

@@ -10,15 +10,18 @@ import numpy as np
 
 from ren.explicit import Array
 from youla.baselines.mpc_tuning import MPC
+from youla.baselines.suite import NAMES
 from youla.comparison import export, tables
-from youla.comparison.entry import Entry
+from youla.comparison.entry import OURS, Entry
 from youla.comparison.estimates import Estimate, mean, ratio
+from youla.comparison.limits import Breaches, breaches, kept
 from youla.comparison.trade import Trade, margins_to_try, trade
 from youla.errors import FileError
 from youla.laws.writing import StrPath, write_atomically
 from youla.model.margin import Margin
+from youla.model.scenarios import Scenarios
 from youla.result import Design
-from youla.simulation.validation import UNSEEN, Exam
+from youla.simulation.validation import UNSEEN, Exam, Outcome
 from youla.synthesis.candidates import Progress
 
 FILES = {"json": "comparison.json", "csv": "comparison.csv", "report": "comparison.html"}
@@ -35,7 +38,7 @@ class Comparison:
     exam, yardstick
         The cases, and the name of the entry whose usual cost set the charge for a lost run.
     timed
-        The disturbances of each entry's `run`.
+        The scenarios of each entry's `run`.
     foresight
         The least possible cost of the first few unseen scenarios, on the linear plant.
     """
@@ -45,7 +48,7 @@ class Comparison:
     entries: dict[str, Entry]
     exam: Exam
     yardstick: str
-    timed: Array
+    timed: Scenarios
     foresight: Array
     _trades: dict[Margin, Trade] = field(default_factory=dict, init=False)
 
@@ -54,9 +57,9 @@ class Comparison:
 
     def costs(self, name: str, case: str = UNSEEN) -> Array:
         """Return each scenario's cost. They are NaN for a baseline that cannot hold the plant."""
-        if validation := self.entries[name].validation:
-            return validation.cases[case].costs
-        return np.full(self.exam.cases[case].d.shape[2], np.nan)
+        if outcome := self._outcome(name, case):
+            return outcome.costs
+        return np.full(self.exam.cases[case].scenarios.count, np.nan)
 
     def cost(self, name: str, case: str = UNSEEN) -> Estimate:
         """Return an entry's mean cost."""
@@ -65,6 +68,50 @@ class Comparison:
     def ratio(self, name: str, case: str = UNSEEN, to: str = MPC) -> Estimate:
         """Return an entry's mean cost over another's, paired by scenario."""
         return ratio(self.costs(name, case), self.costs(to, case))
+
+    @property
+    def limited_outputs(self) -> dict[str, int]:
+        """The number of each measurement that has a limit, by name."""
+        problem = self.design.problem
+        names, limited = problem.plant.measured, np.flatnonzero(problem.y_limited).tolist()
+        return {names[k] + f" [{k}]" * (names.count(names[k]) > 1): k for k in limited}
+
+    @property
+    def rival(self) -> str:
+        """The entry that breaches of the output limits are set against.
+
+        It is MPC. If that cannot hold the plant, it is the baseline whose cost is least with the
+        charge for breaches, and if none can, the design.
+        """
+        merits = {
+            name: entry.validation.merit
+            for name, entry in self.entries.items()
+            if name in NAMES and entry.validation
+        }
+        return MPC if MPC in merits else min(merits, key=merits.__getitem__, default=OURS)
+
+    def breaches(self, name: str, case: str = UNSEEN, less: str | None = None) -> Breaches:
+        """Return how often and how far an entry breaks the output limits.
+
+        With `less`, return how much more it does than that entry, paired by scenario.
+        """
+        own, other = self._outcome(name, case), self._outcome(less or name, case)
+        limited, ceiling = self.limited_outputs, self.exam.ceilings[case]
+        return breaches(limited, ceiling, own if other else None, other if less else None)
+
+    def worst_breach(self, name: str, case: str = UNSEEN) -> dict[str, float]:
+        """Return each limited output's largest excess in any run that was not lost."""
+        outcome, limited = self._outcome(name, case), self.limited_outputs
+        if outcome is None or not (runs := kept(outcome, self.exam.ceilings[case])).any():
+            return dict.fromkeys(limited, np.nan)
+        return {key: float(outcome.beyond_by[k, runs].max()) for key, k in limited.items()}
+
+    def breaks_more(self, name: str, case: str = UNSEEN) -> bool:
+        """Whether an entry breaks the output limits more than the `rival`, beyond the interval.
+
+        A low cost is then no win. The rival itself is set against the design.
+        """
+        return self.breaches(name, case, OURS if name == self.rival else self.rival).positive
 
     def unavoidable(self, name: str) -> Estimate:
         """Return the share of an entry's cost that even foresight would pay."""
@@ -123,3 +170,7 @@ class Comparison:
         for kind, content in contents.items():
             write_atomically(paths[kind], content.encode())
         return paths
+
+    def _outcome(self, name: str, case: str) -> Outcome | None:
+        validation = self.entries[name].validation
+        return validation.cases[case] if validation else None

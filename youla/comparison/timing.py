@@ -1,17 +1,20 @@
 """The time of one `step` from Python, on the readings of the controller's own closed loop."""
 
+import copy
 import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter_ns
+from typing import Any
 
 import numpy as np
 
 from ren.explicit import Array
 from youla.comparison.guests import Watch, install
 from youla.model.problem import Problem
-from youla.simulation.simulator import Run, Stepping, simulate
+from youla.model.scenarios import Run, Scenarios
+from youla.simulation.simulator import Stepping, simulate
 
 REPEATS = 7
 
@@ -26,7 +29,7 @@ class StepTime:
 
 
 class Recorder(Watch):
-    """Keeps the readings of each run, as far as the controller answered them.
+    """Keeps the readings and references of each run, as far as the controller answered them.
 
     They came from this very `step`, so a replay repeats its commands to the last bit. It needs no
     `applied`, even for a controller that is unstable by itself, and takes the path that a user's
@@ -35,24 +38,24 @@ class Recorder(Watch):
 
     def __init__(self, controller: Stepping, problem: Problem) -> None:
         super().__init__(controller, problem)
-        self.runs: list[list[Array]] = []
+        self.runs: list[list[tuple[Array, Array | None]]] = []
 
     def reset(self) -> None:
         self.runs.append([])
         super().reset()
 
-    def step(self, y: Array) -> Array:
-        reading, u = y.copy(), super().step(y)
+    def step(self, y: Array, reference: Array | None = None) -> Array:
+        given, u = _copies(y, reference), super().step(y, reference)
         if np.isfinite(u).all():
-            self.runs[-1].append(reading)
+            self.runs[-1].append(given)
         return u
 
 
-def record(controller: Stepping, problem: Problem, d: Array, noise: Array) -> tuple[Run, Recorder]:
+def record(controller: Stepping, problem: Problem, scenarios: Scenarios) -> tuple[Run, Recorder]:
     """Close the loop through the controller's `step`."""
     recorder = Recorder(controller, problem)
     plant = problem.nonlinear or problem.plant
-    return simulate(plant, install(recorder, problem), d, noise), recorder
+    return simulate(plant, install(recorder, problem), scenarios), recorder
 
 
 def step_times(recorders: Mapping[str, Recorder]) -> dict[str, StepTime]:
@@ -76,21 +79,30 @@ def step_times(recorders: Mapping[str, Recorder]) -> dict[str, StepTime]:
 
 
 def _replay(recorder: Recorder) -> list[int]:
-    times, step = [], recorder.controller.step
+    times: list[int] = []
+    step: Any = recorder.controller.step
     # Otherwise the worst step would be the first, which finds the caches full of another's code.
     warm_up = recorder.runs[0][:20]
     try:
         for readings in [warm_up, *recorder.runs]:
-            copies = [reading.copy() for reading in readings]
+            copies = [_copies(*given) for given in readings]
             recorder.controller.reset()
-            for y in copies:
+            for y, reference in copies:
                 start = perf_counter_ns()
-                step(y)
+                if reference is None:
+                    step(y)
+                else:
+                    step(y, reference=reference)
                 times.append(perf_counter_ns() - start)
     except Exception:
         # Only a controller that does not repeat itself gets here, and it is left untimed.
         return []
     return times[len(warm_up) :]
+
+
+def _copies(y: Array, reference: Array | None) -> tuple[Array, Array | None]:
+    """A controller may write to its arguments."""
+    return y.copy(), copy.copy(reference)
 
 
 @contextmanager

@@ -15,12 +15,16 @@ from youla.synthesis.pipeline import solve
 
 @dataclass(frozen=True)
 class Trade:
-    """The unseen cost, on the exact plant, of the design for `margin`; or why there is none."""
+    """The unseen cost, on the exact plant, of the design for `margin`; or why there is none.
+
+    `beyond` is its share of samples past an output limit.
+    """
 
     margin: Margin
     cost: Estimate = field(default_factory=Estimate)
     scope: str | None = None
     refusal: str | None = None
+    beyond: Estimate = field(default_factory=Estimate)
 
 
 def margins_to_try(own: Margin, asked: Iterable[tuple[float, int]] | None) -> list[Margin]:
@@ -48,5 +52,5 @@ def trade(design: Design, exam: Exam, margin: Margin, progress: Progress) -> Tra
             design = solve(problem, design.reservoir, design.samples, design.seed, progress)
         except (MarginError, InfeasibleError, SolverError) as error:
             return Trade(margin, refusal=str(error))
-    costs = exam.sit(design.certificate.law, NO_READOUT).cases[UNSEEN].costs
-    return Trade(margin, mean(costs), design.certificate.scope)
+    unseen = exam.sit(design.certificate.law, NO_READOUT).cases[UNSEEN]
+    return Trade(margin, mean(unseen.costs), design.certificate.scope, beyond=mean(unseen.beyond))

@@ -2,6 +2,8 @@ import pytest
 
 import youla
 from youla.baselines import objective
+from youla.baselines.baseline import unable
+from youla.comparison import pipeline
 from youla.simulation import validation
 
 # Resting away from zero, so that a mix-up of deviations and the user's units shows.
@@ -45,3 +47,11 @@ def problem_file(tmp_path_factory):
 @pytest.fixture(scope="package")
 def design(few_scenarios, problem_file):
     return youla.design(**youla.read_problem(problem_file))
+
+
+@pytest.fixture
+def untuned(monkeypatch):
+    """Stand in for the tuning, with baselines that cannot hold the plant."""
+    baselines = {name: unable(name) for name in pipeline.NAMES}
+    monkeypatch.setattr(pipeline, "tune_all", lambda *_: baselines)
+    return baselines

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import youla
-from youla.baselines.baseline import explicit, unable
+from youla.baselines.baseline import explicit
 from youla.comparison import pipeline, trade
 from youla.main import main
 from youla.model.margin import Margin
@@ -51,16 +51,8 @@ def comparison(design):
     return youla.compare(design, controllers, seed=design.seed)
 
 
-@pytest.fixture
-def untuned(monkeypatch):
-    """Stand in for the tuning, with baselines that cannot hold the plant."""
-    baselines = {name: unable(name) for name in pipeline.NAMES}
-    monkeypatch.setattr(pipeline, "tune_all", lambda *_: baselines)
-    return baselines
-
-
 def test_a_users_cost_is_that_of_a_loop_written_out(comparison):
-    case = comparison.exam.cases["gain +10%"]
+    case = comparison.exam.cases["gain +10%"].scenarios
     x, costs = np.zeros(case.d.shape[2]), 0
     for d, noise in zip(case.d[:, 0], case.noise[:, 0], strict=True):
         costs += x**2 / len(case.d)
@@ -80,8 +72,8 @@ def test_the_runs_are_paired_and_bounded_by_foresight(comparison):
 
 def test_the_design_has_not_seen_the_scenarios_even_with_the_same_seed(design, comparison):
     for stream in np.random.default_rng(design.seed).spawn(2):
-        seen = Exam(design.problem, stream).cases["unseen"].d
-        assert not np.isin(comparison.exam.cases["unseen"].d, seen).any()
+        seen = Exam(design.problem, stream).cases["unseen"].scenarios.d
+        assert not np.isin(comparison.exam.cases["unseen"].scenarios.d, seen).any()
 
 
 def test_commands_past_the_limits_are_counted_and_clipped(comparison):

@@ -19,7 +19,7 @@ def test_a_slow_sample_is_the_worst_step_and_an_interruption_is_not(design, monk
 
     problem, uneven = design.problem, Uneven()
     monkeypatch.setattr(timing, "perf_counter_ns", lambda: uneven.now)
-    _, recorder = timing.record(uneven, problem, *problem.scenarios(np.random.default_rng(0), 2))
+    _, recorder = timing.record(uneven, problem, problem.scenarios(np.random.default_rng(0), 2))
     found = timing.step_times({"uneven": recorder})["uneven"]
     expected = (1e-6, 1e-6 + 4e-6 / problem.horizon, 5e-6)
     assert (found.median, found.mean, found.worst) == pytest.approx(expected)
@@ -28,7 +28,7 @@ def test_a_slow_sample_is_the_worst_step_and_an_interruption_is_not(design, monk
 def test_a_replay_repeats_the_closed_loop_exactly(design):
     problem, rng = design.problem, np.random.default_rng(0)
     for controller in (design.controller, tune_mpc(Objective(problem, rng)).controller):
-        run, recorder = timing.record(controller, problem, *problem.scenarios(rng, 1))
+        run, recorder = timing.record(controller, problem, problem.scenarios(rng, 1))
         controller.reset()
-        replayed = [controller.step(y) - problem.u_rest for y in recorder.runs[0]]
+        replayed = [controller.step(y) - problem.u_rest for y, _ in recorder.runs[0]]
         np.testing.assert_array_equal(replayed, run.u[:, :, 0])
