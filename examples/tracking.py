@@ -17,7 +17,7 @@ controller = youla.design(
     noise=1e-3,
 ).controller
 
-# The motor is already running at 30 V. Until it is given a reference, the controller holds it there.
+# The motor is already running at 30 V. The controller holds it there until it has a reference.
 u = np.array([30.0])
 x = np.linalg.solve(np.eye(2) - motor.A, motor.B @ u)
 controller.reset(y=motor.C @ x, u=u)

@@ -1,13 +1,16 @@
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import youla
 from youla.errors import MarginError
 from youla.main import main
+from youla.model.posing import pose
 
 SMALL = """seed = 5
 u_limits = [-1, 1]
@@ -87,6 +90,23 @@ def test_design_from_a_file(command):
     assert {p.name for p in folder.iterdir()} == {"controller.json", "summary.txt", "design.png"}
     assert out.startswith((folder / "summary.txt").read_text(encoding="utf-8"))
     assert youla.load(folder / "controller.json").inputs == ("[/red] $x{$",)
+
+
+def test_the_tracking_script_in_the_examples(monkeypatch, capsys):
+    def design(plant, **arguments):
+        """Check the problem, and answer with a saved law for the same motor."""
+        controller = youla.load(Path(__file__).parent / "laws" / "saved" / "controller-2.json")
+        assert pose(plant, **arguments).u_rest == controller.u_rest
+        return SimpleNamespace(controller=controller)
+
+    monkeypatch.setitem(vars(youla), "design", design)
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tracking.py"))
+    assert capsys.readouterr().out.splitlines() == [
+        "asked for 3.00: 3.00 rad/s at 30 V",
+        "asked for 2.00: 2.00 rad/s at 20 V",
+        "asked for 9.00: 5.99 rad/s at 60 V, unreachable",
+        "asked for 4.00: 4.00 rad/s at 40 V",
+    ]
 
 
 def test_a_failed_design_is_one_message_and_no_files(command, attempts):

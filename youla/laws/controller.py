@@ -104,10 +104,14 @@ class Controller:
         """
         if not self.nr:
             return False
-        missed, excess = np.split(self._stepper.signals[self._shortfall], [self.nr])
-        asked = np.abs(self._stepper.held - self._r_rest)
-        round_off = 1e-6 * asked + 1e-9 * asked.max()
-        return bool((np.abs(missed) > round_off).any() or excess.any())
+        # In lists, which at this size are several times faster than arrays.
+        shortfall = self._stepper.signals[self._shortfall].tolist()
+        asked = np.abs(self._stepper.held - self._r_rest).tolist()
+        floor = 1e-9 * max(asked)
+        return any(shortfall[self.nr :]) or any(
+            abs(missed) > 1e-6 * size + floor
+            for missed, size in zip(shortfall, asked, strict=False)
+        )
 
     def step(
         self, y: ArrayLike, reference: ArrayLike | None = None, applied: ArrayLike | None = None
@@ -264,7 +268,10 @@ class Controller:
         return np.clip(self.u_rest + self._stepper.signals[: self.nu], *self.u_limits)
 
     def _in_users_units(self) -> tuple[Explicit, Array]:
-        """Return what the stepper runs, and the states in it that `unreachable` reads."""
+        """Return what the stepper runs, and the states in it that `unreachable` reads.
+
+        They hold the target less the reference, then the steady input's excess over its limits.
+        """
         law, nr, nu = self.law, self.nr, self.nu
         circuit = Circuit(law.nu, law.nx + law.nu + nr + nu, law.nv + law.nu + 2 * nu)
         # The offsets get neurons of their own. Folded into the biases, they would not cancel

@@ -124,3 +124,14 @@ def test_a_file_of_version_1_still_runs():
     inputs = [controller.step(1.998 + 0.004 * math.sin(t / 2))[0] for t in range(4)]
     assert inputs == pytest.approx([20, 17.57847503029548, 17.88426771200058, 17.802187164689798])
     assert controller.certificate.scope == "global"
+    assert (controller.tracked, controller.unreachable) == ((), False)
+
+
+def test_a_file_of_version_2_still_runs():
+    controller = load(Path(__file__).parent / "saved" / "controller-2.json")
+    inputs = [controller.step(1.998 + 0.004 * math.sin(t / 2), 2.02)[0] for t in range(4)]
+    assert inputs == pytest.approx(
+        [21.789518555908305, 22.106312118654312, 22.23279055063319, 21.118642324916824]
+    )
+    assert (controller.tracked, controller.certificate.scope) == ((0,), "unsaturated")
+    assert [end.item() for end in controller.du_limits] == pytest.approx([-2, 2])
