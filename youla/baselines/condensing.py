@@ -41,7 +41,9 @@ class Tuning:
     """The MPC's knobs beyond LQG's gains, which must be those for this `effort`.
 
     `strictness` multiplies the problem's prices, and the output limits are moved inwards by the
-    share `inset` of their room, though never into the range that the references ask for.
+    share `inset` of their room, though never into the range that the references ask for. Every
+    input after the first leaves the share `reserve` of its limits to feedback: a plan that uses
+    them all takes an unstable plant to the edge of what it can recover from.
     """
 
     horizon: int
@@ -49,6 +51,12 @@ class Tuning:
     blend: float = 1.0
     strictness: float = 1.0
     inset: float = 0.0
+    reserve: float = 0.0
+
+    @property
+    def lasting(self) -> float:
+        """The weight on moving the target. Effort makes c dearer, so it must do so for this too."""
+        return _LASTING * self.horizon * (1 + self.effort)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,8 +143,7 @@ def _whitening(problem: Problem, base: Base, tuning: Tuning, signals: Array) -> 
     """Return the map from [v; s] to [c; shift; s] under which the quadratic cost is ½|v|²."""
     horizon, blend, stand_in = tuning.horizon, tuning.blend, np.hstack(problem.quadratic_weights)
     Gamma = _curvature(problem, base, stand_in, tuning.effort)
-    # A detuned regulator is slow to make up for a moved target, which would then look cheap.
-    lasting = _LASTING * horizon * (1 + tuning.effort) * np.eye(shifts(problem))
+    lasting = tuning.lasting * np.eye(shifts(problem))
     H = 2 * scipy.linalg.block_diag(np.kron(np.eye(horizon), Gamma), lasting)
     nv, flat = len(H), signals.reshape(-1, signals.shape[2])
     own = sum(np.append(t.z, t.u) ** 2 for t in problem.norms.terms if t.kind == "l2")
@@ -169,14 +176,17 @@ def _limits(problem: Problem, ahead: Prediction, tuning: Tuning, change: Array) 
         return _Rows(scaled[moved], low, high, charge, give)
 
     def target(signal: Array, ends: Array, unit: Array, give: float) -> _Rows:
-        found = rows(signal[None], ends, unit)
+        # In their natural unit these rows are so short that DAQP would take them for zero.
+        found = rows(signal[None], ends, unit / np.sqrt(tuning.lasting))
         return found._replace(give=give * (found.signals[:, :nv] ** 2).sum(axis=1))
 
     groups = [
-        rows(ahead.u, room, size),
-        rows(ahead.moves, np.array(problem.du_limits), size),
-        rows(ahead.y, y_room, y_size, tuning.strictness * problem.prices / cost_unit(problem)),
+        rows(signal[part], share * ends, size)
+        for signal, ends in ((ahead.u, room), (ahead.moves, np.array(problem.du_limits)))
+        for part, share in ((np.s_[:1], 1), (np.s_[1:], 1 - tuning.reserve))
     ]
+    prices = tuning.strictness * problem.prices / cost_unit(problem)
+    groups.append(rows(ahead.y, y_room, y_size, prices))
     if problem.nr:
         held = room if problem.plant.stable else HOLDING * room
         groups.append(target(ahead.u_end, held, size, _GIVE[0]))

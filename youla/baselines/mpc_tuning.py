@@ -1,6 +1,6 @@
 """Choosing the MPC's observer, detuning and horizon."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 import numpy as np
@@ -14,15 +14,18 @@ from youla.baselines.lqg import Tuned, tuned_observers
 from youla.baselines.mpc import Mpc, MpcController
 from youla.baselines.objective import Objective
 from youla.baselines.search import best_of, pattern_search
+from youla.model.problem import Problem
+from youla.synthesis.target import HOLDING
 
 MPC = "MPC"
 TOLERANCE = 0.005  # of the converged cost
 _HORIZONS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32, 40, 50, 64, 80)
 _MOST_MOVES = 160  # horizon × inputs
-# LQG's knobs are followed by the logarithms of the blend, the strictness and the inset. With a
-# blend of 1 the cost is LQG's quadratic one.
-_BOX = np.append(BOX[0], [-4.0, -1.0, -4.0]), np.append(BOX[1], [0.0, 2.0, -0.25])
-_USUAL = np.array([0.0, 0.0, -2.0])
+# LQG's knobs are followed by the logarithms of these fields of `Tuning`. With a blend of 1 the cost
+# is LQG's quadratic one. A larger reserve would not leave the input that holds a target.
+_OWN = ("blend", "strictness", "inset", "reserve")
+_BOX = np.append(BOX[0], [-4, -1, -4, -3]), np.append(BOX[1], [0, 2, -0.25, np.log10(1 - HOLDING)])
+_USUAL = np.array([0.0, 0.0, -2.0, -1.0])
 
 
 def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Baseline:
@@ -55,12 +58,13 @@ def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Base
     if search.cost(best.family, horizon, best.knobs) == np.inf:
         return unable(MPC)
     best = search.refine(best, search.horizon(best), (0.5, 0.25))
-    law = _build(best.family, best.knobs, search.horizon(best, thorough=True))
-    settings = {"horizon": law.horizon, **best.family.settings(best.knobs)}
-    if not search.quadratic:
-        settings["blend"] = float(10 ** best.knobs[3])
-    if problem.y_limited.any():
-        settings |= dict(zip(("strictness", "inset"), (10 ** best.knobs[4:]).tolist(), strict=True))
+    horizon = search.horizon(best, thorough=True)
+    if _reserves(problem):
+        best, horizon = _Search(objective.stressed()).secure(best, horizon)
+    law = _build(best.family, best.knobs, horizon)
+    own = zip(_OWN, (10 ** best.knobs[3:]).tolist(), search.free, strict=True)
+    settings = {"horizon": horizon, **best.family.settings(best.knobs)}
+    settings |= {name: value for name, value, free in own if free}
     return Baseline(MPC, law, MpcController(law), settings)
 
 
@@ -71,6 +75,7 @@ class _Search:
         self.objective = objective
         self.quadratic = all(term.kind == "l2" for term in objective.problem.norms.terms)
         self.soft = bool(objective.problem.y_limited.any())
+        self.free = [not self.quadratic, self.soft, self.soft, _reserves(objective.problem)]
 
     def cost(self, family: Family, horizon: int, knobs: Array, enough: float = np.inf) -> float:
         objective, linear = self.objective, family.law(knobs)
@@ -97,9 +102,19 @@ class _Search:
 
     def refine(self, start: Tuned, horizon: int, strides: tuple[float, ...]) -> Tuned:
         trial = partial(self.cost, start.family, horizon)
-        own = np.diag([1.0, 1.0, 0.5])[[not self.quadratic, self.soft, self.soft]]
+        own = np.diag([1.0, 1.0, 0.5, 0.5])[self.free]
         moves = scipy.linalg.block_diag(MOVES, own)
         return Tuned(start.family, *pattern_search(trial, start.knobs, moves, _BOX, strides))
+
+    def secure(self, tuned: Tuned, horizon: int) -> tuple[Tuned, int]:
+        """Return the least reserve and horizon, from those given, within 5% of the safest's cost."""
+        reserves = np.linspace(tuned.knobs[6], _BOX[1][6], 5)
+        choices = [(k, n) for n in (horizon, 2 * horizon) for k in _along(tuned.knobs, 6, reserves)]
+        safest = self.cost(tuned.family, *choices[-1][::-1])
+        knobs, horizon = next(
+            (k, n) for k, n in choices if self.cost(tuned.family, n, k) <= 1.05 * safest
+        )
+        return Tuned(tuned.family, knobs, tuned.cost), horizon
 
     def horizon(self, tuned: Tuned, thorough: bool = False) -> int:
         cost = partial(self.cost, tuned.family, knobs=tuned.knobs)
@@ -126,11 +141,21 @@ def shortest_horizon(cost: Callable[[int], float], inputs: int, thorough: bool =
     return next(n for n in horizons if cost(n) <= (1 + TOLERANCE) * converged)
 
 
-def _along(knobs: Array, which: int, values: tuple[float, ...]) -> list[Array]:
+def _reserves(problem: Problem) -> bool:
+    """Whether a plan can itself lead the plant to where its limited input loses it."""
+    limited = (problem.limited | problem.rate_limited).any()
+    return bool(problem.nr and limited and problem.can_run_away and not problem.plant.stable)
+
+
+def _along(knobs: Array, which: int, values: Iterable[float]) -> list[Array]:
     return [np.where(np.arange(len(knobs)) == which, value, knobs) for value in values]
 
 
 def _build(family: Family, knobs: Array, horizon: int) -> Mpc:
     base = family.base(knobs)
     assert base is not None
-    return Mpc(family.problem, base, Tuning(horizon, *10 ** knobs[[0, 3, 4, 5]]))
+    effort, blend, strictness, inset, reserve = 10 ** np.delete(knobs, [1, 2])
+    tuning = Tuning(
+        horizon, effort, blend, strictness, inset, reserve=reserve * _reserves(family.problem)
+    )
+    return Mpc(family.problem, base, tuning)

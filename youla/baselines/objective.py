@@ -14,6 +14,7 @@ from youla.model.problem import Problem
 from youla.model.scenarios import Scenarios
 from youla.proof.feedforward import feedback_part
 from youla.simulation.simulator import Law, simulate
+from youla.simulation.validation import HELD_SHARE
 from youla.synthesis.lqg import disturbance_models
 
 # The samples of one trial. Where runs can be lost, their number is the cost, and it takes more
@@ -23,7 +24,8 @@ _SAMPLES = {False: 12_000, True: 32_000}
 _WIDER = 4
 _BATCHED = 64  # scenarios that a nonlinear plant must afford, to be tuned on
 # A tracking law must survive larger steps than were asked for, and the design trains on them too.
-_AMPLITUDES = (1.5, *[1.0] * 7)
+_LARGER = 1.5
+_AMPLITUDES = (_LARGER, *[1.0] * 7)
 _STABLE = 1 - 1e-9
 
 
@@ -58,6 +60,12 @@ class Objective:
         linear.scenarios = self.scenarios.pick(slice(self._count))
         return linear
 
+    def stressed(self) -> "Objective":
+        """Return the objective of a tracking problem, with every scenario at the larger amplitude."""
+        harder, count = copy.copy(self), self.scenarios.count
+        harder.scenarios = self.scenarios.scaled(_LARGER / np.resize(_AMPLITUDES, count))
+        return harder
+
     def cost(self, law: Law, enough: float = np.inf) -> float:
         """Return the objective, or some lower bound on it that is at least `enough`."""
         found: dict[Corner, float] = {}
@@ -90,6 +98,15 @@ class Objective:
             if not size[-length // 4 :].max() <= 0.05 * size.max() < np.inf:
                 return False
         return True
+
+    def offset(self, law: Law) -> float:
+        """Return the share of a reference that is missed after ten scenarios' time, under a load."""
+        problem, plant = self.problem, self.problem.model
+        size, ones = HELD_SHARE * problem.reference_size, np.ones((10 * problem.horizon, 1, 1))
+        load = HELD_SHARE / 2 * problem.disturbance.size(plant.nd)
+        held = Scenarios.of(*(ones * level[:, None] for level in (load, np.zeros(plant.ny), size)))
+        y = simulate(plant, law, held, self._held[0]).y[-problem.horizon // 2 :, problem.tracked, 0]
+        return float(np.nan_to_num(np.abs(y - size).max() / size.max(), nan=np.inf))
 
     def _ceiling(self) -> float:
         """Return the most that a scenario is charged, by the best of some untuned LQG laws."""

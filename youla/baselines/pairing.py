@@ -29,7 +29,7 @@ class Pairing:
         return bool((np.count_nonzero(self.mixer, axis=0) > 1).any())
 
     def integrated(self, tracked: Array) -> Array:
-        """Mark the readings that may have an integrator. A tracked one shares its loop's with none."""
+        """Mark the readings that may be integrated: in a tracked one's loop, it alone."""
         marked = ~np.isin(self.loop, self.loop[tracked])
         marked[tracked] = True
         return marked

@@ -1,8 +1,8 @@
 """What the MPC knows at a sample, and the future that it predicts from that.
 
-It knows s = [x; ξ; trim; bias; last u; r]. The first two are LQG's estimate. Where it tracks, `bias`
-is the lasting part of the innovation that no disturbance state takes up, and `trim` is the command
-that removes the offset it would cause. Both stay constant over the horizon, as does r.
+It knows s = [x; ξ; trim; bias; last u; r]. The first two are LQG's estimate. Where it tracks,
+`bias` is the lasting part of the innovation that no disturbance state takes up, and `trim` is the
+command that removes its offset. Both stay constant over the horizon, as does r.
 """
 
 from dataclasses import dataclass

@@ -4,11 +4,12 @@ import pytest
 import scipy.linalg
 
 import youla
-from youla.baselines.condensing import cost_unit, dynamics
+from youla.baselines.condensing import Tuning, cost_unit
 from youla.baselines.family import Family
 from youla.baselines.internal_model import internal_model
 from youla.baselines.mpc import Mpc, MpcController
 from youla.baselines.mpc_tuning import shortest_horizon
+from youla.baselines.prediction import dynamics
 from youla.model.margin import Corner
 from youla.model.scenarios import Scenarios
 from youla.simulation.simulator import simulate
@@ -26,7 +27,7 @@ COSTS = {
 def build(problem, horizon=8, blend=0.01, delay=0, knobs=KNOBS):
     scenarios = problem.scenarios(np.random.default_rng(0), 4)
     family = Family(problem, disturbance_models(problem, scenarios.d)[0], delay)
-    law = Mpc(family.problem, family.base(knobs), 10 ** knobs[0], blend, horizon)
+    law = Mpc(family.problem, family.base(knobs), Tuning(horizon, 10 ** knobs[0], blend))
     return law, family, scenarios
 
 
@@ -125,7 +126,7 @@ def test_a_long_horizon_is_sound_for_an_unstable_plant(coupled):
     for horizon in (20, 80):
         law, _, scenarios = build(problem, horizon)
         runs.append(simulate(problem.plant, law, scenarios))
-    assert (runs[0].u >= problem.room[1][:, None]).any()
+    assert runs[0].u[:, 0].max() == pytest.approx(problem.room[1][0], abs=1e-12)
     np.testing.assert_allclose(runs[1].u, runs[0].u, atol=1e-4)
 
 
