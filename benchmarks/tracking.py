@@ -22,7 +22,7 @@ from youla.baselines import Objective, tune_mpc
 from youla.baselines.mpc_tuning import MPC
 from youla.comparison import tables
 from youla.comparison.entry import OURS
-from youla.comparison.estimates import ratio
+from youla.comparison.estimates import Estimate, ratio
 from youla.comparison.guests import Watch, install
 from youla.comparison.limits import kept
 from youla.comparison.offset import LENGTHS, LOAD_SHARE, offsets
@@ -60,10 +60,11 @@ def compared(design, seed, mpc_only):
 
 
 def cost_figures(comparison, name):
-    """Return the ratio to MPC in each of CASES, with the lost runs and whether it is marked."""
+    """Return the ratio to MPC in each of CASES, or MPC's own cost, with its marks."""
+    figure = comparison.cost if name == MPC else comparison.ratio
     outcomes = comparison.entries[name].validation.cases
     return {
-        column: asdict(comparison.ratio(name, case))
+        column: asdict(figure(name, case))
         | {"lost": outcomes[case].lost, "breaks more": comparison.breaks_more(name, case)}
         for column, (case, _) in CASES.items()
     }
@@ -149,22 +150,29 @@ def entrants(found):
     return [[n for n, e in entries.items() if e["holds_plant"] == able] for able in (True, False)]
 
 
+def cost_cell(name, column, figure):
+    if name == MPC:
+        shown = str(Estimate(figure["value"], figure["error"]))
+    else:
+        shown = cell(figure, *(0, CASES[column][1]) * (name == OURS))
+    lost = f" [{figure['lost']}]" * bool(figure["lost"])
+    return f"{tables.MARK} " * figure["breaks more"] + shown + lost
+
+
 def cost_table(results):
     columns = [f"{column} (≤ {most})" for column, (_, most) in CASES.items()]
     head("Cost ÷ MPC", "problem", "controller", *columns, "worst corner ÷ MPC's")
     for job, found in results.items():
         able, unable = entrants(found)
-        for name in (name for name in able if name != MPC):
-            cells = [
-                f"{tables.MARK} " * figure["breaks more"]
-                + cell(figure, *(0, CASES[column][1]) * (name == OURS))
-                + f" [{figure['lost']}]" * bool(figure["lost"])
-                for column, figure in found["costs"][name].items()
-            ]
-            row(job, name, *cells, cell(found["worst corner"][name]))
+        for name in able:
+            cells = [cost_cell(name, *each) for each in found["costs"][name].items()]
+            row(job, name + "'s cost" * (name == MPC), *cells, cell(found["worst corner"][name]))
         for name in unable:
             row(job, name, tables.UNABLE, *[""] * len(CASES))
-    print(f"\n{tables.MARK} breaks the output limits more than MPC. Lost runs are in brackets.")
+    print(
+        f"\n{tables.MARK} breaks the output limits more than MPC (on MPC's cost: than the design). "
+        "In brackets are the runs that diverged or were charged the ceiling."
+    )
 
 
 def offset_table(results):

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from ren.explicit import Array
 from youla.baselines.mpc_tuning import MPC
@@ -100,6 +100,7 @@ def cost_against_time(comparison: "Comparison") -> Figure:
     axes.set(xscale="log", ylabel="unseen cost")
     if values and 0 < 20 * min(values) < max(values):
         axes.set_yscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
     if any(map(comparison.breaks_more, comparison.entries)):
