@@ -188,7 +188,7 @@ def _limits(problem: Problem, ahead: Prediction, tuning: Tuning, change: Array) 
     prices = tuning.strictness * problem.prices / cost_unit(problem)
     groups.append(rows(ahead.y, y_room, y_size, prices))
     if problem.nr:
-        held = room if problem.plant.stable else HOLDING * room
+        held = room if problem.plant.stable else min(HOLDING, 1 - tuning.reserve) * room
         groups.append(target(ahead.u_end, held, size, _GIVE[0]))
         groups.append(target(ahead.y_end, y_room, y_size, _GIVE[1]))
     return _Rows(*map(np.concatenate, zip(*groups, strict=True)))

@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from ren.explicit import Array
+from youla.baselines.condensing import cost_unit
 from youla.model import custom
 from youla.model.problem import Problem
 from youla.model.scenarios import Scenarios
@@ -42,7 +43,9 @@ def _least_cost(problem: Problem, one: Scenarios) -> float:
     else:
         seen = problem.as_seen(z, u, x @ model.C2.T + d @ model.D21.T)
         cost = custom.stated_cost(problem.own_cost, {**seen, "theta": cp.Constant(np.zeros(1))})
-    programme = cp.Problem(cp.Minimize(cost), constraints)
+    # In the user's units the cost may be so flat that the solver's regularisation outweighs it.
+    unit = cost_unit(problem) / len(d)
+    programme = cp.Problem(cp.Minimize(cost / unit), constraints)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -55,4 +58,4 @@ def _least_cost(problem: Problem, one: Scenarios) -> float:
         cp.INFEASIBLE,
         cp.INFEASIBLE_INACCURATE,
     )
-    return float(programme.value) if solved else np.nan
+    return unit * float(programme.value) if solved else np.nan

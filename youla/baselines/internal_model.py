@@ -1,12 +1,35 @@
 """The model inside LQG and MPC: the plant, with the delay that they allow for."""
 
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
+from ren.explicit import Array
 from youla.model.costs import Cost, Term
 from youla.model.plant import Plant
 from youla.model.problem import Problem
+from youla.model.steady import Steady
+
+
+@dataclass(frozen=True, eq=False)
+class _Restated(Problem):
+    """A problem in other states, which aims for the same steady states as the `original`."""
+
+    original: Problem
+
+    @cached_property
+    def prices(self) -> Array:
+        return self.original.prices
+
+    @cached_property
+    def steady(self) -> Steady:
+        model, steady, size = self.model, self.original.steady, self.scales.y[:, None]
+        balance = np.vstack([np.eye(model.nx) - model.A, model.C2 / size])
+        inverse = np.linalg.pinv(balance)
+        x = inverse @ np.vstack([model.B2 @ steady.u, steady.y / size])
+        xd = inverse @ np.vstack([model.B2 @ steady.ud + model.B1, (steady.yd - model.D21) / size])
+        return replace(steady, x=x, xd=xd, z=model.C1 @ x + model.D12 @ steady.u)
 
 
 def internal_model(problem: Problem, delay: float) -> Problem:
@@ -42,4 +65,5 @@ def internal_model(problem: Problem, delay: float) -> Problem:
     )
     norms = Cost(tuple(Term(t.kind, np.append(t.z, t.du[:moves]), t.u, 0 * t.du) for t in terms))
     sizes = replace(scales, z=np.append(scales.z, scales.u[:moves]))
-    return replace(problem, plant=longer, norms=norms, scales=sizes)
+    same = {field.name: getattr(problem, field.name) for field in fields(problem)}
+    return _Restated(**same | {"plant": longer, "norms": norms, "scales": sizes}, original=problem)

@@ -15,16 +15,15 @@ from youla.baselines.mpc import Mpc, MpcController
 from youla.baselines.objective import Objective
 from youla.baselines.search import best_of, pattern_search
 from youla.model.problem import Problem
-from youla.synthesis.target import HOLDING
 
 MPC = "MPC"
 TOLERANCE = 0.005  # of the converged cost
 _HORIZONS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32, 40, 50, 64, 80)
 _MOST_MOVES = 160  # horizon × inputs
 # LQG's knobs are followed by the logarithms of these fields of `Tuning`. With a blend of 1 the cost
-# is LQG's quadratic one. A larger reserve would not leave the input that holds a target.
+# is LQG's quadratic one.
 _OWN = ("blend", "strictness", "inset", "reserve")
-_BOX = np.append(BOX[0], [-4, -1, -4, -3]), np.append(BOX[1], [0, 2, -0.25, np.log10(1 - HOLDING)])
+_BOX = np.append(BOX[0], [-4, -1, -4, -3]), np.append(BOX[1], [0, 2, -0.25, -0.25])
 _USUAL = np.array([0.0, 0.0, -2.0, -1.0])
 
 
@@ -52,6 +51,7 @@ def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Base
     # Only the last adjustments run on the nonlinear plant, which is slow. The observer's own knobs
     # have been adjusted there, so they get another chance.
     search = _Search(objective)
+    near = [_secured(objective, found, horizon) for found in near]
     best = min(
         [*near, starts[0]], key=lambda found: search.cost(found.family, horizon, found.knobs)
     )
@@ -60,7 +60,9 @@ def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Base
     best = search.refine(best, search.horizon(best), (0.5, 0.25))
     horizon = search.horizon(best, thorough=True)
     if _reserves(problem):
-        best, horizon = _Search(objective.stressed()).secure(best, horizon)
+        # The cost that chose the horizon has few of the runs that a short one loses.
+        horizon = max(horizon, *(_Search(each).horizon(best) for each in objective.stresses()))
+        best = _secured(objective, best, horizon)
     law = _build(best.family, best.knobs, horizon)
     own = zip(_OWN, (10 ** best.knobs[3:]).tolist(), search.free, strict=True)
     settings = {"horizon": horizon, **best.family.settings(best.knobs)}
@@ -102,19 +104,9 @@ class _Search:
 
     def refine(self, start: Tuned, horizon: int, strides: tuple[float, ...]) -> Tuned:
         trial = partial(self.cost, start.family, horizon)
-        own = np.diag([1.0, 1.0, 0.5, 0.5])[self.free]
+        own = np.diag([1.0, 1.0, 0.5, 0.0])[[*self.free[:3], False]]
         moves = scipy.linalg.block_diag(MOVES, own)
         return Tuned(start.family, *pattern_search(trial, start.knobs, moves, _BOX, strides))
-
-    def secure(self, tuned: Tuned, horizon: int) -> tuple[Tuned, int]:
-        """Return the least reserve and horizon, from those given, within 5% of the safest's cost."""
-        reserves = np.linspace(tuned.knobs[6], _BOX[1][6], 5)
-        choices = [(k, n) for n in (horizon, 2 * horizon) for k in _along(tuned.knobs, 6, reserves)]
-        safest = self.cost(tuned.family, *choices[-1][::-1])
-        knobs, horizon = next(
-            (k, n) for k, n in choices if self.cost(tuned.family, n, k) <= 1.05 * safest
-        )
-        return Tuned(tuned.family, knobs, tuned.cost), horizon
 
     def horizon(self, tuned: Tuned, thorough: bool = False) -> int:
         cost = partial(self.cost, tuned.family, knobs=tuned.knobs)
@@ -139,6 +131,21 @@ def shortest_horizon(cost: Callable[[int], float], inputs: int, thorough: bool =
         if level and not thorough:
             break
     return next(n for n in horizons if cost(n) <= (1 + TOLERANCE) * converged)
+
+
+def _secured(objective: Objective, tuned: Tuned, horizon: int) -> Tuned:
+    """Raise the reserve until no run is lost that more of it would save.
+
+    It is no knob of the search, which would take it to where the next scenario is lost.
+    """
+    knobs = tuned.knobs
+    for stress in objective.stresses() if _reserves(objective.problem) else []:
+        cost = partial(_Search(stress).cost, tuned.family, horizon)
+        choices = _along(knobs, 6, np.log10(np.linspace(10 ** knobs[6], 10 ** _BOX[1][6], 7)))
+        # A lost run is charged so much that one of them doubles the mean.
+        enough = 2 * cost(choices[-1])
+        knobs = next((each for each in choices if cost(each, enough) < enough), knobs)
+    return Tuned(tuned.family, knobs, tuned.cost)
 
 
 def _reserves(problem: Problem) -> bool:

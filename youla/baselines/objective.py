@@ -1,6 +1,7 @@
 """What every baseline is tuned for: the same cost, scenarios and model error."""
 
 import copy
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.random import Generator
@@ -60,11 +61,13 @@ class Objective:
         linear.scenarios = self.scenarios.pick(slice(self._count))
         return linear
 
-    def stressed(self) -> "Objective":
-        """Return the objective of a tracking problem, with every scenario at the larger amplitude."""
-        harder, count = copy.copy(self), self.scenarios.count
-        harder.scenarios = self.scenarios.scaled(_LARGER / np.resize(_AMPLITUDES, count))
-        return harder
+    def stresses(self) -> list["Objective"]:
+        """Return what a tracking law must survive: this, larger steps, and every corner."""
+        usual = self.scenarios.scaled(1 / np.resize(_AMPLITUDES, self.scenarios.count))
+        larger, cornered = copy.copy(self), copy.copy(self)
+        larger.scenarios, larger._charged = usual.scaled(_LARGER), [EXACT]
+        cornered.scenarios, cornered._charged = usual, list(self._held)
+        return [self, larger, cornered]
 
     def cost(self, law: Law, enough: float = np.inf) -> float:
         """Return the objective, or some lower bound on it that is at least `enough`."""
@@ -81,10 +84,10 @@ class Objective:
 
     def radius(self, law: Explicit) -> float:
         """Return the largest pole of the unsaturated loop at any corner. `law` may only clip."""
-        return max(self._radius(law, corner) for corner in self._held)
+        return max(self._radii(law))
 
     def stabilises(self, law: Explicit) -> bool:
-        return all(self._radius(law, corner) < _STABLE for corner in self._held)
+        return all(radius < _STABLE for radius in self._radii(law))
 
     def settles(self, law: Law) -> bool:
         """Whether a pulse dies away at every corner: the test for a law without a linear part."""
@@ -100,12 +103,12 @@ class Objective:
         return True
 
     def offset(self, law: Law) -> float:
-        """Return the share of a reference that is missed after ten scenarios' time, under a load."""
+        """Return the share of a reference that is missed after three scenarios, under a load."""
         problem, plant = self.problem, self.problem.model
-        size, ones = HELD_SHARE * problem.reference_size, np.ones((10 * problem.horizon, 1, 1))
+        size, ones = HELD_SHARE * problem.reference_size, np.ones((3 * problem.horizon, 1, 1))
         load = HELD_SHARE / 2 * problem.disturbance.size(plant.nd)
         held = Scenarios.of(*(ones * level[:, None] for level in (load, np.zeros(plant.ny), size)))
-        y = simulate(plant, law, held, self._held[0]).y[-problem.horizon // 2 :, problem.tracked, 0]
+        y = simulate(plant, law, held, self._held[0]).y[-problem.horizon // 8 :, problem.tracked, 0]
         return float(np.nan_to_num(np.abs(y - size).max() / size.max(), nan=np.inf))
 
     def _ceiling(self) -> float:
@@ -120,10 +123,11 @@ class Objective:
         costs = (self._costs(law, self._charged[0]) for law in laws if law)
         return min(map(problem.ceiling, costs), default=np.inf)
 
-    def _radius(self, law: Explicit, corner: Corner) -> float:
+    def _radii(self, law: Explicit) -> Iterator[float]:
         law, _ = feedback_part(law, self.problem.plant.ny)
-        A = unsaturated.matrices(close_loop(self.problem.model, law, corner))[0]
-        return float(np.abs(np.linalg.eigvals(A)).max())
+        for corner in self._held:
+            A = unsaturated.matrices(close_loop(self.problem.model, law, corner))[0]
+            yield float(np.abs(np.linalg.eigvals(A)).max())
 
     def _costs(self, law: Law, corner: Corner) -> Array:
         return self.problem.merit(simulate(self.plant, law, self.scenarios, corner))

@@ -206,3 +206,31 @@ def test_the_tuned_pid_flags_a_reference_past_an_output_limit(tuned):
         pid.reset()
         pid.step(problem.y_rest, reference)
         assert pid.unreachable == flag
+
+
+def test_a_spare_input_settles_where_the_cost_is_measured_from(coupled):
+    problem = coupled(reference=STEPS, tracked=0, cost=youla.l2(z=[1, 0.1], du=0.5))
+    law, family = build(problem)
+    for each in (law, family.law(KNOBS)):
+        run = simulate(problem.plant, each, held(problem, 0.5, length=1000))
+        assert np.abs(problem.errors(run.z, run.r)[0][-1]).max() < 1e-6
+
+
+def test_a_reserve_saves_an_unstable_plant_whose_gain_is_low():
+    # To move, this pendulum on a cart must first lean, and a full plan leans it too far to recover.
+    task = youla.catalogue.problem("cartpole-ini") | {"disturbance": None, "delay_error": 0}
+    problem = pose(
+        **task
+        | {
+            "reference": youla.steps(0.15, hold=100),
+            "tracked": "position",
+            "cost": youla.l2(z=[1, 0.1], du=0.01),
+        }
+    )
+    step, knobs = held(problem, 0.3, length=600), np.array([-8.0, -2.0, 0.0])
+    kept, spent = (
+        simulate(problem.plant, build(problem, 40, knobs, reserve=share)[0], step, Corner(0.9)).y
+        for share in (0.4, 0.0)
+    )
+    assert kept[-1, 0, 0] == pytest.approx(0.3, abs=1e-3)
+    assert np.abs(spent[-1, 0, 0]) > 10
