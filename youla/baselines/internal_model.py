@@ -66,4 +66,4 @@ def internal_model(problem: Problem, delay: float) -> Problem:
     norms = Cost(tuple(Term(t.kind, np.append(t.z, t.du[:moves]), t.u, 0 * t.du) for t in terms))
     sizes = replace(scales, z=np.append(scales.z, scales.u[:moves]))
     same = {field.name: getattr(problem, field.name) for field in fields(problem)}
-    return _Restated(**same | {"plant": longer, "norms": norms, "scales": sizes}, original=problem)
+    return replace(_Restated(**same, original=problem), plant=longer, norms=norms, scales=sizes)

@@ -36,6 +36,12 @@ def servo(**options):
     return pose(SERVO, **defaults | options)
 
 
+def cart():
+    task = {"reference": youla.steps(0.15, hold=100), "tracked": "position", "disturbance": None}
+    cost = youla.l2(z=[1, 0.1], du=0.01)
+    return pose(**youla.catalogue.problem("cartpole-ini") | task | {"cost": cost})
+
+
 def build(problem, horizon=30, knobs=KNOBS, **tuning):
     d = problem.scenarios(np.random.default_rng(0), 4).d
     family = Family(problem, disturbance_models(problem, d)[-1], 0)
@@ -218,15 +224,7 @@ def test_a_spare_input_settles_where_the_cost_is_measured_from(coupled):
 
 def test_a_reserve_saves_an_unstable_plant_whose_gain_is_low():
     # To move, this pendulum on a cart must first lean, and a full plan leans it too far to recover.
-    task = youla.catalogue.problem("cartpole-ini") | {"disturbance": None, "delay_error": 0}
-    problem = pose(
-        **task
-        | {
-            "reference": youla.steps(0.15, hold=100),
-            "tracked": "position",
-            "cost": youla.l2(z=[1, 0.1], du=0.01),
-        }
-    )
+    problem = cart()
     step, knobs = held(problem, 0.3, length=600), np.array([-8.0, -2.0, 0.0])
     kept, spent = (
         simulate(problem.plant, build(problem, 40, knobs, reserve=share)[0], step, Corner(0.9)).y
@@ -234,3 +232,10 @@ def test_a_reserve_saves_an_unstable_plant_whose_gain_is_low():
     )
     assert kept[-1, 0, 0] == pytest.approx(0.3, abs=1e-3)
     assert np.abs(spent[-1, 0, 0]) > 10
+
+
+def test_the_bound_holds_where_the_cost_is_tiny_in_the_users_units():
+    problem = cart()
+    step = held(problem, 0.015)
+    run = simulate(problem.plant, build(problem, 40)[0], step)
+    assert 1 <= problem.norms_cost(run)[0] / foresight_costs(problem, step)[0] < 1.01
