@@ -23,8 +23,9 @@ _MOST_MOVES = 160  # horizon × inputs
 # LQG's knobs are followed by the logarithms of these fields of `Tuning`. With a blend of 1 the cost
 # is LQG's quadratic one.
 _OWN = ("blend", "strictness", "inset", "reserve")
-_BOX = np.append(BOX[0], [-4, -1, -4, -3]), np.append(BOX[1], [0, 2, -0.25, -0.25])
-_USUAL = np.array([0.0, 0.0, -2.0, -1.0])
+_BOX = np.append(BOX[0], [-4, -1, -4, -1]), np.append(BOX[1], [0, 2, -0.25, -0.25])
+# With too little reserve, a search would only find that every keen law is lost.
+_USUAL = np.array([0.0, 0.0, -2.0, -0.4])
 
 
 def tune_mpc(objective: Objective, observers: list[Tuned] | None = None) -> Baseline:
@@ -134,11 +135,11 @@ def shortest_horizon(cost: Callable[[int], float], inputs: int, thorough: bool =
 
 
 def _secured(objective: Objective, tuned: Tuned, horizon: int) -> Tuned:
-    """Raise the reserve until no run is lost that more of it would save.
+    """Return the knobs with the least reserve at which no run is lost that more would save.
 
     It is no knob of the search, which would take it to where the next scenario is lost.
     """
-    knobs = tuned.knobs
+    [knobs] = _along(tuned.knobs, 6, [_BOX[0][6]])
     for stress in objective.stresses() if _reserves(objective.problem) else []:
         cost = partial(_Search(stress).cost, tuned.family, horizon)
         choices = _along(knobs, 6, np.log10(np.linspace(10 ** knobs[6], 10 ** _BOX[1][6], 7)))

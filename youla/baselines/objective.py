@@ -27,6 +27,9 @@ _BATCHED = 64  # scenarios that a nonlinear plant must afford, to be tuned on
 # A tracking law must survive larger steps than were asked for, and the design trains on them too.
 _LARGER = 1.5
 _AMPLITUDES = (_LARGER, *[1.0] * 7)
+# On random steps it pays to stop short, since the next one probably points back. So each tenfold of
+# this offset adds half to the cost.
+_OFFSET = 3e-4
 _STABLE = 1 - 1e-9
 
 
@@ -34,7 +37,7 @@ class Objective:
     """The mean merit of training scenarios, among the laws that hold the plant at every corner.
 
     Without a delay margin that is the cost on the exact plant. With one, it is the worst over the
-    corners of the margin.
+    corners of the margin. A tracking law is also charged for the offset that it leaves.
     """
 
     def __init__(self, problem: Problem, rng: Generator) -> None:
@@ -80,7 +83,9 @@ class Objective:
         # The corner that was worst is the likeliest to rule out the next law by itself.
         worst = max(found, key=found.__getitem__)
         self._charged.sort(key=lambda corner: corner != worst)
-        return found[worst]
+        if not (self.problem.nr and found[worst] < enough):
+            return found[worst]
+        return found[worst] * float(1 + np.log10(np.clip(self._offset(law) / _OFFSET, 1, 1e6)) / 2)
 
     def radius(self, law: Explicit) -> float:
         """Return the largest pole of the unsaturated loop at any corner. `law` may only clip."""
@@ -102,7 +107,7 @@ class Objective:
                 return False
         return True
 
-    def offset(self, law: Law) -> float:
+    def _offset(self, law: Law) -> float:
         """Return the share of a reference that is missed after three scenarios, under a load."""
         problem, plant = self.problem, self.problem.model
         size, ones = HELD_SHARE * problem.reference_size, np.ones((3 * problem.horizon, 1, 1))

@@ -27,9 +27,6 @@ _Z = np.exp(1j * np.geomspace(2e-3, np.pi, 48))
 _POLES = (0.05, 0.6)
 # Unstable laws rank behind every stable one, by their largest pole.
 _UNSTABLE = 1e200
-# On random steps it pays to stop short, since the next one probably points back. So each tenfold of
-# this offset adds half to the cost.
-_OFFSET = 3e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +55,7 @@ def tune_pid(objective: Objective, rng: Generator) -> Baseline:
         law = start.pid(knobs).law(problem)
         if not judge.stabilises(law):
             return _UNSTABLE * judge.radius(law)
-        found = judge.cost(law, enough)
-        if problem.nr and found < enough:
-            found *= 1 + np.log10(np.clip(judge.offset(law) / _OFFSET, 1, 1e6)) / 2
-        return min(found, _UNSTABLE / 2)
+        return min(judge.cost(law, enough), _UNSTABLE / 2)
 
     def search(judge: Objective, start: _Start, spread: float, rounds: int) -> tuple[float, _Start]:
         knobs, least = evolve(lambda *at: cost(judge, start, *at), start.knobs, spread, rounds, rng)

@@ -239,3 +239,14 @@ def test_the_bound_holds_where_the_cost_is_tiny_in_the_users_units():
     step = held(problem, 0.015)
     run = simulate(problem.plant, build(problem, 40)[0], step)
     assert 1 <= problem.norms_cost(run)[0] / foresight_costs(problem, step)[0] < 1.01
+
+
+def test_an_observer_too_slow_to_remove_an_offset_is_charged_for_it():
+    problem = pose(youla.Plant(0.9, 0.1, 0.1, 1.0, 1.0, dt=1), reference=STEPS, delay_error=0)
+    objective, (_, family) = Objective(problem, np.random.default_rng(0)), build(problem)
+    keen, slow = (family.law(np.array([0.0, 0.0, haste])) for haste in (0, -8))
+    merits = [
+        problem.merit(simulate(problem.model, law, objective.scenarios)) for law in (keen, slow)
+    ]
+    assert objective.cost(keen) == pytest.approx(merits[0].mean())
+    assert objective.cost(slow) > 1.5 * merits[1].mean()
