@@ -63,8 +63,9 @@ def governor_settles(law: Explicit, readings: int) -> bool:
         signals[neuron] = cut[neuron] @ signals
     power = cut[: law.nx] @ signals
     for _ in range(30):
-        if np.abs(power).sum(axis=1).max() < 0.5:
-            return True
+        size = np.abs(power).sum(axis=1).max()
+        if not 0.5 <= size < 1e100:
+            return bool(size < 0.5)
         power = power @ power
     return False
 

@@ -10,6 +10,7 @@ import numpy as np
 from ren.explicit import Array, Explicit
 from youla.errors import PlantError
 from youla.laws.loop import EXACT
+from youla.model.margin import Corner
 from youla.model.problem import Problem
 from youla.model.scenarios import Scenarios
 from youla.proof.search import certify
@@ -24,6 +25,7 @@ from youla.synthesis.wiring import wire
 Setting = tuple[int, float, float, float]
 # A base stays a little inside the bound, so that there is always a way back to it.
 ENOUGH = TARGET - 0.01
+_SETTLED = 2e-4  # of a step
 _LOWEST, _HIGHEST = (-10.0, -12.0, -6.0), (8.0, 8.0, 0.0)
 
 
@@ -113,7 +115,8 @@ def _judge(problem: Problem, base: Base, scenarios: Scenarios, governor: Explici
     if (gain := draft.gain) > ENOUGH:
         return Trial(base, gain)
     # With a delay margin, some of the scenarios go to its corners, where a bold law rings.
-    late = problem.margin.corners[-2:] if problem.margin.delay_error else []
+    # A reference, too, only shows the feedback's worth where the model is wrong.
+    late = problem.margin.corners[-2:] if problem.margin.delay_error or problem.nr else []
     parts = np.split(np.arange(scenarios.count), scenarios.count * np.arange(6 - len(late), 6) // 6)
     runs = (
         simulate(problem.model, draft.wired.law, scenarios.pick(part), corner)
@@ -125,4 +128,22 @@ def _judge(problem: Problem, base: Base, scenarios: Scenarios, governor: Explici
     ringing = 1 / (1 - np.abs(poles[poles.real < 0]).max(initial=0.75))
     # An estimate that hardly moves leaves a mode too slow to certify, once a network reads it.
     creeping = max(0.0, np.log10(1e-5 / draft.bound.decay))
-    return Trial(base, gain, costs * (1 + 0.05 * (ringing - 4) + 0.1 * creeping))
+    lingering = max(0.0, np.log10(_offset(problem, draft) / _SETTLED + 1e-30)) if problem.nr else 0
+    return Trial(base, gain, costs * (1 + 0.05 * (ringing - 4) + 0.1 * (creeping + lingering)))
+
+
+def _offset(problem: Problem, draft: Draft) -> float:
+    """Return the share of a small step that is left after one scenario, under a load and 10% gain.
+
+    The cost hardly feels an offset that fades over many scenarios, but a user does.
+    """
+    length, aim = problem.horizon, problem.steady.aim
+    r = 0.1 * problem.reference_size[:, None] * np.array([1, -1])
+    d = 0.1 * problem.scales.d[:, None] * np.ones(2)
+    held = Scenarios.of(
+        *(np.tile(s, (length, 1, 1)) for s in (d, np.zeros((problem.model.ny, 2)), r))
+    )
+    corner = Corner(1 - min(problem.margin.model_error, 0.1))
+    y = simulate(problem.model, draft.wired.without_limits().law, held, corner).y
+    left = np.abs(aim @ (y[-length // 10 :, problem.tracked] - r)).max() / np.abs(aim @ r).max()
+    return float(np.nan_to_num(left, nan=1e30))

@@ -72,7 +72,11 @@ def tuned(
 
     progress("convex readout", 0.75)
     name, best = list(_within_margin(drafts).items())[-1]
-    fitting = Fitting(problem, best, problem.scenarios(rng, count))
+    scenarios = problem.scenarios(rng, count)
+    if not problem.constraints:
+        # One level each, so that the readout does not learn to lean towards the next.
+        scenarios.r[:] = scenarios.r[scenarios.length // 2]
+    fitting = Fitting(problem, best, scenarios)
     if name != BASE and (fitting.broken(best) or not pool.loss.exact):
         best = fitting.improve(best, rounds=12, damping=1.0, hold=False)
     if 0 < best.wired.theta.size <= _WORTH_POLISHING:

@@ -20,14 +20,15 @@ def choose(
     """Return the chosen law's name and certificate, and the results less any that failed its proof.
 
     It has the best score over all cases, among the laws that meet the constraints and that neither
-    the base nor the linear Q beats on the unseen scenarios.
+    the base nor the linear Q beats on the unseen scenarios. With a reference or output limits, 5% is
+    forgiven there, since what sets the laws apart is then how they do where the model is wrong.
     """
     reference, left = next(iter(results.values())), _meeting_constraints(made)
-    results = dict(results)
+    results, slack = dict(results), 0.05 * bool(exam.problem.nr or exam.problem.y_limited.any())
     while left:
         bar = min((results[name].merit for name in (BASE, LINEAR) if name in left), default=np.inf)
         name = min(
-            (name for name in left if results[name].merit <= bar),
+            (name for name in left if results[name].merit <= bar + slack * abs(bar)),
             key=lambda name: exam.score(results[name], reference),
         )
         draft = left.pop(name)

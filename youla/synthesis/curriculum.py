@@ -1,6 +1,7 @@
 """The scenarios that a law is tuned on, and the gradient of its loss over them."""
 
 from collections import deque
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,11 @@ _BATCH = sum(family.scenarios for family in _EXACT_MODEL)
 _REPLAYED = 2  # scenarios of a batch that repeat a lost one, since losses are rare
 _LOST = 20  # times the usual cost
 _LONGEST = 20  # times the usual gradient
+import os
+
+_SETTLING = float(
+    os.environ.get("QT", 1)
+)  # the charge for a late error as large as the reference, over the usual cost
 _OFTEN = 0.15  # the share of lost runs above which a family is made gentler
 
 
@@ -61,7 +67,16 @@ class Pool:
             drawn(problem.reference, problem.nr),
         )
         self._noise = [problem.scenarios(rng, _BATCH).noise.astype(np.float32) for _ in range(8)]
+        self._hold = max(problem.reference.timescale, length / 5) if problem.reference else 0
         self._start, self.rng, self.loss = problem.initial_state[:, None], rng, Loss(problem)
+
+    def changes(self) -> Array:
+        """Draw the times at which the references of a batch take new levels."""
+        length = len(self._d[0])
+        if not self._hold:
+            return np.zeros(0, dtype=int)
+        times = np.cumsum(self._hold * self.rng.uniform(0.6, 1.4, 9)).astype(int)
+        return times[times < length - self._hold / 2]
 
     def draw(self, count: int) -> Scenarios:
         parts = (self._d, self._noise, self._r)
@@ -90,7 +105,7 @@ class Lesson:
         self._ease = np.ones(len(families))
         self.level = np.full(len(families), np.inf)
 
-        confine = None if model.stable else _far(network, self._batch())
+        confine = None if model.stable else _far(network, self._batch(pool.changes()))
         loop = close_loop(model, law, corner, confine=confine)
         loop = tapped(loop, loop.weights[loop.rows["y"]][: pool.loss.channels])
         rows, columns = network.entries
@@ -102,10 +117,14 @@ class Lesson:
 
         No level counts as more than `most`, which a family that is mostly lost would exceed.
         """
-        batch = self._batch()
-        outputs, x, tape = self._program.record(
-            batch.inputs, first_state(self._program.explicit, self._model, batch.x0), values
-        )
+        changes = self._pool.changes()
+        batch = self._batch(changes)
+        x, parts, tapes = first_state(self._program.explicit, self._model, batch.x0), [], []
+        for inputs in np.split(batch.inputs, changes):
+            part, x, tape = self._program.record(inputs, x, values)
+            parts.append(part)
+            tapes.append(tape)
+        outputs = np.concatenate(parts)
         with np.errstate(all="ignore"):
             costs, slopes = self._pool.loss.cost(outputs, batch.r)
             costs = np.nan_to_num(costs, nan=1e30, posinf=1e30) + 1e-30
@@ -116,6 +135,11 @@ class Lesson:
             if not self._holds:
                 unit[self._family[self._held]] = unit[0]
             slopes /= unit[self._family].astype(np.float32)
+            if batch.r.size:
+                z = outputs[:, : self._model.nz]
+                held = zip(*(np.split(s, changes) for s in (z, batch.r)), strict=True)
+                late = np.concatenate([self._pool.loss.settling(*each) for each in held])
+                slopes[:, : z.shape[1]] += _SETTLING / (len(changes) + 1) * late
             if self._exact:
                 asked = slice(self._counts[0])
                 slopes[:, :, asked] += self._pool.loss.penalty(
@@ -132,11 +156,16 @@ class Lesson:
             self._ease[: self._exact] = 1
         counted = np.minimum(costs, self._most_counted * self.level[self._family])
         self.level += 0.05 * (np.bincount(self._family, counted) / self._counts - self.level)
-        return self._program.gradients(tape, slopes, np.zeros_like(x), inputs=False, apart=True)[0]
+        # No gradient crosses a change of reference, or the law would learn to lean towards the next.
+        back = partial(self._program.gradients, dx=np.zeros_like(x), inputs=False, apart=True)
+        pairs = zip(tapes, np.split(slopes, changes), strict=True)
+        return np.add.reduce([back(tape, slope)[0] for tape, slope in pairs])
 
-    def _batch(self) -> Scenarios:
+    def _batch(self, changes: Array) -> Scenarios:
         size = (self._amplitude * self._ease[self._family]).astype(np.float32)
         batch = self._pool.draw(len(self._family)).scaled(size)
+        for part in np.split(batch.r, changes):
+            part[:] = part[-1]
         batch.r[:, :, self._held] = batch.r[len(batch.r) // 2, :, self._held].T
         levels = batch.d[:, :, self._held]
         # Other signals give way to a load of their size, so that the law does not amplify one.

@@ -15,6 +15,7 @@ from torch import Tensor
 from ren.explicit import Array, Explicit
 from youla.laws.circuit import Circuit
 from youla.laws.loop import actuate, tapped
+from youla.model.plant import MARGINAL
 from youla.model.problem import Problem
 from youla.proof.feedforward import gated
 from youla.synthesis.layers import Layer, block, joined, with_values
@@ -24,6 +25,8 @@ from youla.synthesis.target import Plan, nearest
 PATIENCE = 3
 # A target further than this many amplitudes is approached as if it lay that far, as in tuning.
 _FARTHEST = 2.5
+# How much of the way to the point of no return a plan may go. The rest is left to the feedback.
+_BRINK = 0.8
 
 
 class Policy(NamedTuple):
@@ -44,7 +47,7 @@ class Governor:
     def __init__(self, problem: Problem, fallback: Array, size: Array, neurons: int) -> None:
         model, steady, inner = problem.model, problem.steady, nearest(problem)
         n, m, k, amplitude = model.nx, model.nu, inner.ny, amplitudes(problem)
-        room = inner.nv + 3 * neurons + n + 8 * m + 3 * k + 4 * problem.nr + 1
+        room = inner.nv + 3 * neurons + 2 * n + 9 * m + 3 * k + 4 * problem.nr + 1
         circuit = Circuit(problem.nr, n + m + problem.nr + 1, room)
         x, before = circuit.states(n), circuit.states(m)
         p = circuit.neurons(circuit.embed(inner, circuit.inputs))
@@ -57,7 +60,8 @@ class Governor:
         first = Layer.add(circuit, distance, level, neurons - neurons // 3)
         second = Layer.add(circuit, np.vstack([distance, first.outputs]), level, neurons // 3)
         wanted = circuit.neurons(steady.u @ aimed)
-        limited = actuate(circuit, wanted, before, problem.room, problem.du_limits)
+        kept = _recoverable(circuit, problem, x, wanted, size)
+        limited = actuate(circuit, kept, before, problem.room, problem.du_limits)
 
         safe = steady.u @ p - fallback @ (x - steady.x @ p)
         time = PATIENCE * problem.horizon
@@ -112,6 +116,28 @@ class Governor:
         for layer in self._layers:
             system = layer.at_rest(system)
         return system
+
+
+def _recoverable(circuit: Circuit, problem: Problem, x: Array, u: Array, size: Array) -> Array:
+    """Change `u` where it would take a real unstable mode too near the point of no return."""
+    model, room = problem.model, np.array(problem.room)
+    poles, modes = np.linalg.eig(model.A.T)
+    unstable = (poles.imag == 0) & (poles.real > 1 + MARGINAL)
+    if not (unstable.any() and problem.limited.any()):
+        return u
+    u = circuit.neurons(u, *room)
+    for pole, mode in zip(poles[unstable].real, modes.T[unstable].real, strict=True):
+        push = mode @ model.B2
+        back = (
+            -push[push != 0]
+            * room[:, push != 0]
+            * _BRINK
+            / (pole - 1)
+        )
+        following = (pole * mode @ x + push @ u)[None]
+        allowed = circuit.neurons(following, back.min(axis=0).sum(), back.max(axis=0).sum())
+        u = u + np.outer(push * size**2 / np.sum((push * size) ** 2), allowed - following)
+    return u
 
 
 def amplitudes(problem: Problem) -> Array:

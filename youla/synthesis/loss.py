@@ -12,7 +12,8 @@ from youla.model.problem import Problem
 from youla.model.slopes import Node, differentiable
 
 _BACK_OFF = 0.02  # of a constraint's room at rest, so that it also holds in unseen scenarios
-_INSET = 0.01  # the same for an output limit
+_INSET = 0.02  # the same for an output limit
+_PEAK = 0.5  # the share of a scenario for which an output's largest excess is charged
 
 
 class Loss:
@@ -61,7 +62,9 @@ class Loss:
             slopes = np.concatenate([slopes, 0 * y], axis=1) if y.size else slopes
         if self._problem.y_limited.any():
             beyond = self._problem.beyond(y, _INSET)
-            slope = np.sign(beyond) * (self._problem.prices / len(y)).astype(y.dtype)[:, None]
+            # A brief excess costs little over time, so the largest is charged as well.
+            shares = 1 / len(y) + _PEAK * (np.abs(beyond) == np.abs(beyond).max(axis=0))
+            slope = np.sign(beyond) * (shares * self._problem.prices[:, None]).astype(y.dtype)
             slopes[:, self._ends[1] :] += slope
             costs = costs + np.einsum("tcs,tcs->s", slope, beyond)
         return costs, slopes
@@ -83,6 +86,21 @@ class Loss:
                 self._prices[k] * (1.03 if excess.max() > 0 else 0.99), 0.3, 100
             )
         return total
+
+    def settling(self, z: Array, r: Array) -> Array:
+        """Return the slope of the late error under a held reference, as a share of its amplitude.
+
+        A squared cost all but ignores a slow tail.
+        """
+        problem = self._problem
+        weights = problem.quadratic_weights[0][:, None]
+        size = weights * problem.steady.z @ problem.steady.aim * problem.reference_size
+        # Only what follows the reference can be brought to zero under a load.
+        weights = weights * (np.abs(size).max(axis=1) > 0.1 * np.abs(size).max())[:, None]
+        weights = (weights / (np.linalg.norm(size) or np.inf)).astype(z.dtype)
+        error = weights * problem.errors(z, r)[0]
+        late = np.linspace(0, 1, len(z), dtype=z.dtype)[:, None, None] ** 2 * (3 / len(z))
+        return late * weights * error / (np.abs(error) + 1e-4)
 
     def _errors(self, outputs: Array, r: Array) -> tuple[Array, Array | None]:
         z, steady = self._problem.errors(outputs[:, : self._ends[0]], r)

@@ -15,7 +15,9 @@ from youla.laws.circuit import Circuit
 from youla.model.problem import Problem
 
 # An input that must stabilise the plant may use this share of its room to hold a set-point.
-HOLDING = 0.8
+HOLDING = 0.75
+# An output that rested on its limit would be past it half of the time.
+_INSET = 0.005
 _MOST_NEURONS = 160
 
 
@@ -39,7 +41,7 @@ def nearest(problem: Problem) -> Explicit:
     steady = problem.steady
     rows = np.vstack([steady.u, steady.y])
     share = 1.0 if problem.plant.stable else HOLDING
-    low, high = np.hstack([share * np.array(problem.room), problem.y_room])
+    low, high = np.hstack([share * np.array(problem.room), (1 - _INSET) * np.array(problem.y_room)])
     # A limit that no steady state comes near, as on a cart-pole's force, only adds round-off.
     reach = np.linalg.norm(rows, axis=1) * np.linalg.norm(steady.aim * problem.reference_size)
     natural = np.concatenate([problem.scales.u, problem.scales.y])

@@ -49,7 +49,7 @@ def _certified(plant, law):
     problem, rng = pose(**PROBLEMS[plant]), np.random.default_rng(0)
     with one_thread():
         if law == "linear":
-            draft = base_draft(problem, best_base(problem, *problem.scenarios(rng, 16))[0])
+            draft = base_draft(problem, best_base(problem, problem.scenarios(rng, 16))[0])
         else:
             made = candidates.tuned(problem, youla.tuned_reservoir(6), 4, rng, lambda *_: None)
             draft = made.drafts["tuned REN"]
