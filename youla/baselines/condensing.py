@@ -24,6 +24,7 @@ from ren.explicit import Array
 from youla.baselines.prediction import Prediction, predict, shifts
 from youla.model.problem import Problem
 from youla.synthesis.lqg import Base
+from youla.synthesis.target import HOLDING
 
 ABSENT = 1e30  # DAQP's infinity
 # DAQP needs some curvature in the bounds on |·|. This much changes the cost by as large a share.
@@ -33,8 +34,6 @@ _LASTING = 1e3
 # The share of its excess that a target keeps past a limit on u, and on y. They give a little so
 # that the QP has a solution under any load.
 _GIVE = 1e-8, 1e-5
-# The share of its room that an input which must also stabilise the plant may spend on a target.
-_HOLDING = 0.8
 
 
 @dataclass(frozen=True)
@@ -189,7 +188,7 @@ def _limits(problem: Problem, ahead: Prediction, tuning: Tuning, change: Array) 
     prices = tuning.strictness * problem.prices / cost_unit(problem)
     groups.append(rows(ahead.y, y_room, y_size, prices))
     if problem.nr:
-        held = room if problem.plant.stable else min(_HOLDING, 1 - tuning.reserve) * room
+        held = room if problem.plant.stable else min(HOLDING, 1 - tuning.reserve) * room
         groups.append(target(ahead.u_end, held, size, _GIVE[0]))
         groups.append(target(ahead.y_end, y_room, y_size, _GIVE[1]))
     return _Rows(*map(np.concatenate, zip(*groups, strict=True)))

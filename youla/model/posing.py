@@ -207,8 +207,7 @@ def _load(sampled: Sampled, moved: Array, start: Array, u_limits: tuple[Array, A
         later = accumulate([plant.A] * plant.nx, np.matmul, initial=plant.C2)
         moved = np.max([np.abs(seen @ plant.B0) @ start for seen in later], axis=0)
     load = load_like(plant, moved)
-    at_inputs = Plant(plant.A, plant.B2, plant.B2, plant.C1, plant.C2, dt=plant.dt)
-    as_inputs = load_like(at_inputs, moved)
+    as_inputs = load_like(plant, moved, inputs=True)
     # Where the inputs cannot do that much, neither should the load.
     room = (u_limits[1] - u_limits[0]) / 2
     return _LOAD * load * min(1.0, (room / (as_inputs + 1e-300 * room.clip(max=1))).max())

@@ -91,17 +91,17 @@ class Problem:
     @property
     def limited(self) -> Array:
         """Which inputs have a limit on their size."""
-        return np.isfinite(self.u_limits).any(axis=0)
+        return _present(self.u_limits)
 
     @property
     def rate_limited(self) -> Array:
         """Which inputs have a limit on their moves."""
-        return np.isfinite(self.du_limits).any(axis=0)
+        return _present(self.du_limits)
 
     @property
     def y_limited(self) -> Array:
         """Which measurements have a limit."""
-        return np.isfinite(self.y_limits).any(axis=0)
+        return _present(self.y_limits)
 
     @cached_property
     def saturating(self) -> bool:
@@ -111,19 +111,23 @@ class Problem:
     @cached_property
     def quadratic_weights(self) -> tuple[Array, Array]:
         """Weights on z and u whose squares stand in for the cost, normalised to its size."""
+        return self._squares(moves=0.3)
+
+    def _squares(self, moves: float) -> tuple[Array, Array]:
+        """`moves` is the share of a weight on du that counts as one on u."""
         size = np.concatenate([self.scales.z, self.scales.u])
         squares = np.zeros(len(size))
         for term in self.norms.terms:
-            weights = np.concatenate([term.z, np.hypot(term.u, 0.3 * term.du)])
+            weights = np.concatenate([term.z, np.hypot(term.u, moves * term.du)])
             # |s| is about s² over its typical size, taken as a tenth of the size without control.
-            squares += weights**2 / (1.0 if term.kind == "l2" else 0.1 * weights @ size)
-        on_z, on_u = np.split(np.sqrt(squares / (squares @ size**2)), [len(self.scales.z)])
+            squares += weights**2 / (1.0 if term.kind == "l2" else 0.1 * weights @ size or 1.0)
+        on_z, on_u = np.split(np.sqrt(squares / (squares @ size**2 or 1.0)), [len(self.scales.z)])
         return on_z, on_u
 
     @cached_property
     def steady(self) -> Steady:
         """The steady states of `model`. Tracking errors count as they do in the cost."""
-        model, size, (on_z, on_u) = self.model, self.scales.u, self.quadratic_weights
+        model, size, (on_z, on_u) = self.model, self.scales.u, self._squares(moves=0.0)
         z = on_z[:, None] * np.hstack([model.C1, model.D11, model.D12 * size])
         u = scipy.linalg.block_diag(np.zeros((0, model.nx + model.nd)), np.diag(on_u * size))
         y = model.C2 / self.scales.y[:, None]
@@ -245,3 +249,7 @@ class Problem:
     def _as_seen(self, run: Run) -> dict[str, Any]:
         with np.errstate(all="ignore"):
             return self.as_seen(self.errors(run.z, run.r)[0], run.u, run.y)
+
+
+def _present(limits: tuple[Array, Array]) -> Array:
+    return np.isfinite(limits[0]) | np.isfinite(limits[1])

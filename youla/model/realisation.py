@@ -104,11 +104,12 @@ def natural_scales(plant: Plant, disturbance: Array) -> Scales:
     return Scales(_or_one(disturbance), u, z, y)
 
 
-def load_like(plant: Plant, y: Array) -> Array:
-    """Return the size of each disturbance that soon moves some measurement by its entry of `y`."""
+def load_like(plant: Plant, y: Array, inputs: bool = False) -> Array:
+    """Return the size of each d, or each u, that soon moves a measurement by its entry of `y`."""
+    columns = (plant.B2, plant.D22) if inputs else (plant.B1, plant.D21)
     reach = [
         np.linalg.norm(np.hstack([plant.C2 @ gramian_factor(plant.A, B, _SHORT), D]), axis=1)
-        for B, D in zip(plant.B1.T[:, :, None], plant.D21.T[:, :, None], strict=True)
+        for B, D in zip(*(matrix.T[:, :, None] for matrix in columns), strict=True)
     ]
     share = (np.array(reach)[:, y > 0] / y[y > 0]).max(axis=1, initial=0.0)
     return np.divide(1, share, out=np.zeros_like(share), where=share > 0)

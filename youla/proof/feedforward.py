@@ -49,7 +49,7 @@ def governor_settles(law: Explicit, readings: int) -> bool:
     inside, sources = ~_downstream(law, readings), _sources(law)
     first = law.nx + law.nu + 1
     cut = sources * inside[:, None]
-    for gate in np.flatnonzero(inside[first:]) + first:
+    for gate in (np.flatnonzero(inside[first:]) + first).tolist():
         timer = _timer_of(law, sources, gate)
         if timer is not None and _runs_out(law, sources, timer, readings):
             cut[[gate, timer]] = 0

@@ -130,9 +130,9 @@ def _install(plant: Plant | NonlinearPlant, controller: Stepping) -> Installed:
     if isinstance(plant, NonlinearPlant):
         y_rest = plant.output(plant.x[:, None], plant.u[:, None])[:, 0]
         return Installed(controller, plant.u, y_rest, tracked=tracked)
-    u_rest, y_rest = (getattr(controller, name, 0.0) for name in ("u_rest", "y_rest"))
-    at_rest = u_rest + np.zeros(plant.nu), y_rest + np.zeros(plant.ny)
-    return Installed(controller, *at_rest, tracked=tracked)
+    u_rest = getattr(controller, "u_rest", 0.0) + np.zeros(plant.nu)
+    y_rest = getattr(controller, "y_rest", 0.0) + np.zeros(plant.ny)
+    return Installed(controller, u_rest, y_rest, tracked=tracked)
 
 
 class _Linear:

@@ -168,7 +168,7 @@ class Exam:
 
 def _at_limit(signal: Array, limits: tuple[Array, Array]) -> Array:
     low, high = (limit[:, None] * (1 - 1e-6) for limit in limits)  # for round-off
-    return ((signal <= low) | (signal >= high)).any(axis=1)
+    return np.logical_or.reduce((signal <= low) | (signal >= high), axis=1)
 
 
 def _other_shapes(problem: Problem) -> dict[str, dict[str, disturbances.Disturbance]]:

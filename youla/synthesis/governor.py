@@ -128,12 +128,7 @@ def _recoverable(circuit: Circuit, problem: Problem, x: Array, u: Array, size: A
     u = circuit.neurons(u, *room)
     for pole, mode in zip(poles[unstable].real, modes.T[unstable].real, strict=True):
         push = mode @ model.B2
-        back = (
-            -push[push != 0]
-            * room[:, push != 0]
-            * _BRINK
-            / (pole - 1)
-        )
+        back = -push[push != 0] * room[:, push != 0] * _BRINK / (pole - 1)
         following = (pole * mode @ x + push @ u)[None]
         allowed = circuit.neurons(following, back.min(axis=0).sum(), back.max(axis=0).sum())
         u = u + np.outer(push * size**2 / np.sum((push * size) ** 2), allowed - following)

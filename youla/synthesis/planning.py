@@ -6,7 +6,6 @@ back.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -87,11 +86,7 @@ class Lessons:
             usual = np.quantile(np.nan_to_num(costs, nan=1e30), 0.7, method="lower")
             self._level += (usual - self._level) * (0.05 if self._level else 1)
             # Small moves count for more than their cost, so that they are learnt too.
-            slopes /= (
-                self._level
-                * (costs / self._level + 1e-3)
-                ** 0.75
-            ).astype(np.float32)
+            slopes /= (self._level * (costs / self._level + 1e-3) ** 0.75).astype(np.float32)
             slopes += self._loss.penalty(outputs, r)
             slopes[:, :nz] += _SETTLING * self._loss.settling(outputs[:, :nz], r)
         back = partial(self._program.gradients, inputs=False, apart=True)
@@ -189,7 +184,7 @@ def _input_size(problem: Problem) -> Array:
     """Return about how much of each input a change of set-point takes."""
     model, steady, size = problem.model, problem.steady, amplitudes(problem)
     moved = np.eye(model.ny)[:, problem.tracked] @ size
-    quick = load_like(replace(model, B1=model.B2, D11=None, D21=None), moved)
+    quick = load_like(model, moved, inputs=True)
     holding = np.abs(steady.u @ steady.aim) @ size
     wanted = np.maximum(holding, np.where(quick > 0, quick, problem.scales.u))
     room, moves = (high - low for low, high in (problem.room, problem.du_limits))

@@ -20,7 +20,10 @@ from youla.synthesis.readout import Fitting
 from youla.synthesis.wiring import wire
 
 
-@pytest.fixture(scope="module", params=["echo", "quadruple-tank", "oscillating-masses", "tank-levels", "motor-speed"])
+@pytest.fixture(
+    scope="module",
+    params=["echo", "quadruple-tank", "oscillating-masses", "tank-levels", "motor-speed"],
+)
 def parts(request):
     """A problem, scenarios, and a law with a small random readout."""
     problem, rng = pose(**youla.catalogue.problem(request.param)), np.random.default_rng(1)
@@ -92,7 +95,11 @@ def test_the_tuning_gradient_is_that_of_the_real_loop(parts):
         weights[network.entries] = values
         law = replace(network.wired.law, weights=weights)
         run = simulate(problem.plant, law, scenarios, corner)
-        return pool.loss.cost(np.concatenate([run.z, run.u, run.y], axis=1), run.r)[0].sum() if problem.y_limited.any() else problem.norms_cost(run).sum()
+        return (
+            pool.loss.cost(np.concatenate([run.z, run.u, run.y], axis=1), run.r)[0].sum()
+            if problem.y_limited.any()
+            else problem.norms_cost(run).sum()
+        )
 
     step = 1e-6 * network.units * np.random.default_rng(1).standard_normal(len(values))
     assert gradient @ step == pytest.approx(
