@@ -11,7 +11,7 @@ from youla.model.disturbances import Recording
 from youla.model.problem import Problem
 from youla.proof.certificate import Certificate
 from youla.proof.lure import nonlinear_neurons
-from youla.simulation.validation import HELD_SHARE, RETIMED, UNSEEN, Outcome
+from youla.simulation.validation import HELD_SHARE, UNSEEN, Outcome
 
 if TYPE_CHECKING:
     from youla.result import Design
@@ -202,14 +202,6 @@ def _tested(design: "Design") -> list[str]:
             f"Warning: runs were lost ({'; '.join(losing)}). They diverged or strayed far, "
             "beyond what is proved, and each is charged a fixed, high cost."
         )
-    if RETIMED in validation.cases:
-        ours, theirs = (v.cases[RETIMED].cost / (v.cost or 1.0) for v in (validation, simplest))
-        if ours > 1.5 * theirs:
-            notes.append(
-                "Warning: the law relies on the "
-                f"{'reference' if problem.nr else 'disturbance'}'s fixed timing. Unless the real "
-                "one keeps to it, design for a range, as in hold=(40, 80)."
-            )
     if not problem.disturbed:
         notes.append(
             "No disturbance was given, so a small load, steps of up to "

@@ -120,7 +120,7 @@ def wire(
     n, m, nr, rate = model.nx, model.nu, problem.nr, washout(problem)
     if K is None:
         K = base.K * (not (model.stable and (problem.limited | problem.rate_limited).any()))
-    room = 2 * (n + m) + len(S) + size + 3 * neurons + model.ny + m
+    room = 2 * (n + m) + len(S) + size + 3 * neurons + model.ny + 2 * m
     if nr:
         governor = governor or target.straight(problem)
         room += governor.nx + governor.nv + n + 7 * m + model.ny + nr

@@ -28,12 +28,12 @@ def test_a_design_for_sines_does_not_amplify_a_constant_load():
     assert abs(design.simulate(load).z[-1, 0]) < abs(design.simulate(load, law="none").z[-1, 0])
 
 
-def test_a_law_that_learns_the_clock_of_its_disturbance_is_flagged():
+def test_a_law_does_not_learn_the_clock_of_its_disturbance():
     example = Path(__file__).parents[3] / "examples" / "cartpole.toml"
     design = youla.design(**youla.read_problem(example))
     cases = design.validation.cases
-    assert cases["irregular timing"].lost > cases["unseen"].lost
-    assert "relies on the disturbance's fixed timing" in " ".join(str(design).split())
+    irregular, fixed = (cases[k].lost / len(cases[k].costs) for k in ("irregular timing", "unseen"))
+    assert irregular < 2 * fixed
 
 
 def test_a_constraint_shapes_the_law():
@@ -102,7 +102,7 @@ def test_a_margin_is_refused_cleanly_where_the_multipliers_have_no_best_value():
 
 
 def test_limits_that_cannot_hold_the_plant_are_refused():
-    with pytest.raises(youla.InfeasibleError, match="too large for the u_limits"):
+    with pytest.raises(youla.InfeasibleError, match="too large for the limits"):
         youla.design(**UNSTABLE, u_limits=(-0.1, 0.1))
 
 

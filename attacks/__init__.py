@@ -1,0 +1,1 @@
+"""Attacks, their detectors, and the supervisor that hands control over."""

@@ -1,0 +1,5 @@
+"""`youla guard` and `youla attack`."""
+
+import typer
+
+app = typer.Typer()
