@@ -1,22 +1,16 @@
 """`youla demo`, `design` and `compare`. What is slow to import is imported once a command runs."""
 
 import inspect
-import json
 import os
-import sys
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 import youla
 from ren.explicit import Array
+from youla.console import Json, Output, Seed, progress_bar, require_writable, show, writing_to
 from youla.errors import FileError
 from youla.laws.writing import write_atomically
 
@@ -32,17 +26,6 @@ COMPARED = "compared-controller.json"
 ProblemName = Annotated[
     str, typer.Argument(metavar="PROBLEM", help="A TOML file, or a name from the catalogue.")
 ]
-Output = Annotated[
-    Path | None,
-    typer.Option(
-        "--output", "-o", metavar="DIR", help="Folder for the files.", show_default="out/<name>"
-    ),
-]
-Seed = Annotated[
-    int | None,
-    typer.Option(min=0, help="Seed of all random draws.", show_default="the problem's, or 0"),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON, and nothing else.")]
 
 
 @app.command()
@@ -51,7 +34,7 @@ def demo(output: Output = None, seed: Seed = None, as_json: Json = False) -> Non
     from youla import catalogue
 
     folder = output or Path("out", "demo")
-    _require_writable(folder, FILES.values())
+    require_writable(folder, FILES.values())
     result = _designed(catalogue.problem("echo"), seed)
     waves = catalogue.square_waves()
     designed, base, open_loop = (
@@ -64,7 +47,7 @@ def demo(output: Output = None, seed: Seed = None, as_json: Json = False) -> Non
     )
     test = {"designed": designed, "base": base, "open_loop": open_loop}
     files = _written(result, text, folder, waves)
-    _show(text, {**result.summary(), "square_waves": test}, files, as_json)
+    show(text, {**result.summary(), "square_waves": test}, files, as_json)
 
 
 @app.command()
@@ -73,9 +56,9 @@ def design(
 ) -> None:
     """Design a controller, and write it with its certificate, a summary and a plot."""
     folder = output or Path("out", Path(problem).stem)
-    _require_writable(folder, FILES.values())
+    require_writable(folder, FILES.values())
     result = _designed(_arguments(problem), seed)
-    _show(str(result), result.summary(), _written(result, str(result), folder), as_json)
+    show(str(result), result.summary(), _written(result, str(result), folder), as_json)
 
 
 @app.command()
@@ -98,19 +81,19 @@ def compare(
     folder = output or Path("out", Path(problem).stem)
     arguments = _arguments(problem)
     controllers = {str(path): youla.load(path) for path in saved or []}
-    _require_writable(folder, [*REPORTS.values(), COMPARED])
+    require_writable(folder, [*REPORTS.values(), COMPARED])
     if controllers:
         _require_admissible(controllers, arguments)
     result = _designed(arguments, seed)
-    with _progress() as progress:
+    with progress_bar() as progress:
         comparison = youla.compare(result, controllers, seed=result.seed, progress=progress)
-    with _progress() as progress:
+    with progress_bar() as progress:
         paths = comparison.save(folder, margins=None if margins else [], progress=progress)
     # The report is about this very law, so it is kept too.
     paths["controller"] = folder / COMPARED
     result.controller.save(paths["controller"])
     files = {what: str(path) for what, path in paths.items()}
-    _show(str(comparison), comparison.summary(), files, as_json)
+    show(str(comparison), comparison.summary(), files, as_json)
 
 
 def _require_admissible(controllers: dict[str, Any], arguments: dict[str, Any]) -> None:
@@ -140,48 +123,9 @@ def _arguments(problem: str) -> dict[str, Any]:
 def _designed(arguments: dict[str, Any], seed: int | None) -> "Design":
     if seed is not None:
         arguments = {**arguments, "seed": seed}
-    with _progress() as progress:
+    with progress_bar() as progress:
         progress("loading", 0.0)
         return youla.design(**arguments, progress=progress)
-
-
-@contextmanager
-def _writing_to(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise FileError(
-            f"cannot write to {folder}: {error.strerror}. Choose another folder with -o"
-        ) from error
-
-
-def _require_writable(folder: Path, names: Iterable[str]) -> None:
-    """Try the nearest folder that exists, so that nothing is made before there is a design."""
-    with _writing_to(folder):
-        nearest = next(p for p in (folder, *folder.parents) if p.exists() or p.is_symlink())
-        tempfile.TemporaryFile(dir=nearest).close()
-        for name in names:
-            if (folder / name).is_dir():
-                raise FileError(f"{folder / name} is a folder; choose another folder with -o")
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[str, float], None]]:
-    """Show a bar on a terminal, and a line for each stage in a log."""
-    console = Console(stderr=True)
-    stage_name = TextColumn("{task.description:<24}", markup=False)
-    columns = (stage_name, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)
-    # Whatever a solver prints must not end up among the JSON.
-    with redirect_stdout(sys.stderr), bar:
-        task = bar.add_task("", total=1.0)
-
-        def report(stage: str, fraction: float) -> None:
-            if bar.disable and stage != bar.tasks[0].description:
-                print(f"{fraction:4.0%} {stage}", file=sys.stderr)
-            bar.update(task, description=stage, completed=fraction)
-
-        yield report
 
 
 def _written(
@@ -190,17 +134,10 @@ def _written(
     from youla.report.plot import plot_design, save_figure
 
     figure = plot_design(result, disturbance)
-    with _writing_to(folder):
+    with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
     files = {what: str(folder / name) for what, name in FILES.items()}
     result.controller.save(files["controller"])
     write_atomically(files["summary"], f"{text}\n".encode())
     save_figure(figure, files["plot"])
     return files
-
-
-def _show(text: str, summary: dict[str, Any], files: dict[str, str], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps({**summary, "files": files}, indent=2))
-    else:
-        print(f"{text}\n\nWrote {', '.join(files.values())}")

@@ -47,16 +47,28 @@ class Mpc:
 
     def start_batch(self, count: int) -> Feedback:
         """Return the feedback for `count` scenarios, each with its own warm workspace."""
-        plant = self.problem.plant
-        running = _Running(self, count, np.zeros(plant.nu), np.zeros(plant.ny), self.problem.room)
+        batch, ny = MpcBatch(self, count), self.problem.plant.ny
+        return lambda given: batch.step(given[:ny], given[ny:])
 
-        def feedback(given: Array) -> Array:
-            running.inputs[:] = given.T
-            for k in running.waiting[: running.estimate(*running.arguments)].tolist():
-                running.planner(k)()
-            return running.u.T.copy()
 
-        return feedback
+class MpcBatch:
+    """`count` running MPCs. Signals are deviations, of shape (channel, scenario)."""
+
+    def __init__(self, law: Mpc, count: int) -> None:
+        plant = law.problem.plant
+        self._running = _Running(
+            law, count, np.zeros(plant.nu), np.zeros(plant.ny), law.problem.room
+        )
+
+    def step(self, y: Array, reference: Array, applied: Array | None = None) -> Array:
+        """Return this sample's inputs. `applied` are the last, if another law drove the plant."""
+        running = self._running
+        running.inputs[:, : len(y)], running.inputs[:, len(y) :] = y.T, reference.T
+        if applied is not None:
+            running.u[:] = applied.T
+        for k in running.waiting[: running.estimate(*running.arguments)].tolist():
+            running.planner(k)()
+        return running.u.T.copy()
 
 
 class MpcController:

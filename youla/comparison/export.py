@@ -6,8 +6,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from youla.comparison.entry import OURS, Entry
-from youla.comparison.estimates import Estimate
 from youla.comparison.limits import Breaches
+from youla.comparison.saving import inert, with_error
 from youla.comparison.trade import Trade
 from youla.report.summary import plain
 
@@ -38,8 +38,8 @@ def data(comparison: "Comparison", trades: list[Trade]) -> dict[str, Any]:
         "foresight": {"plant": "linear", "costs": plain(comparison.foresight)},
         "trades": [
             asdict(t.margin)
-            | _estimate("cost", t.cost)
-            | _estimate("beyond", t.beyond)
+            | with_error("cost", t.cost)
+            | with_error("beyond", t.beyond)
             | {"scope": t.scope, "refusal": t.refusal}
             for t in trades
         ],
@@ -57,7 +57,7 @@ def spreadsheet(comparison: "Comparison") -> str:
     for name, entry in comparison.entries.items():
         if entry.validation is None:
             writer.writerows(
-                [_inert(name), case, False, *[""] * len(columns)] for case in comparison.exam.cases
+                [inert(name), case, False, *[""] * len(columns)] for case in comparison.exam.cases
             )
             continue
         found = _entry(comparison, entry)
@@ -68,13 +68,8 @@ def spreadsheet(comparison: "Comparison") -> str:
             own = [*(figures[key] for key in _OF_A_CASE), max(figures["broken"], default=None)]
             past = [figures[key] for key in _OFTEN]
             past += [figures[key][output] for output in limited for key in _FAR]
-            writer.writerow([_inert(name), case, True, *own, *overall, *past])
+            writer.writerow([inert(name), case, True, *own, *overall, *past])
     return file.getvalue()
-
-
-def _inert(name: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless a quote comes first."""
-    return "'" * name.lstrip().startswith(("=", "+", "-", "@")) + name
 
 
 def _entry(comparison: "Comparison", entry: Entry) -> dict[str, Any]:
@@ -83,8 +78,8 @@ def _entry(comparison: "Comparison", entry: Entry) -> dict[str, Any]:
     cases = {
         case: {
             "scenarios": len(outcome.costs),
-            **_estimate("cost", comparison.cost(entry.name, case)),
-            **_estimate("ratio_to_mpc", comparison.ratio(entry.name, case)),
+            **with_error("cost", comparison.cost(entry.name, case)),
+            **with_error("ratio_to_mpc", comparison.ratio(entry.name, case)),
             **{
                 key: plain(getattr(outcome, key))
                 for key in ("lost", "saturated", "broken", "excess", "penalty")
@@ -105,7 +100,7 @@ def _entry(comparison: "Comparison", entry: Entry) -> dict[str, Any]:
         "offset_share": plain(entry.offset_share),
         "fault": entry.fault,
         "step_seconds": {kind: plain(value) for kind, value in asdict(entry.step_time).items()},
-        **_estimate("unavoidable", comparison.unavoidable(entry.name)),
+        **with_error("unavoidable", comparison.unavoidable(entry.name)),
     }
 
 
@@ -121,11 +116,7 @@ def _output_limits(comparison: "Comparison", name: str, case: str) -> dict[str, 
 
 def _breaches(suffix: str, found: Breaches) -> dict[str, Any]:
     return {
-        **_estimate(f"beyond{suffix}", found.often),
+        **with_error(f"beyond{suffix}", found.often),
         f"beyond_by{suffix}": {output: plain(far.value) for output, far in found.far.items()},
         f"beyond_by{suffix}_error": {output: plain(far.error) for output, far in found.far.items()},
     }
-
-
-def _estimate(key: str, estimate: Estimate) -> dict[str, float | None]:
-    return {key: plain(estimate.value), f"{key}_error": plain(estimate.error)}

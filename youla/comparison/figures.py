@@ -1,6 +1,5 @@
 """The report's figures. An entry keeps its colour in all of them."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import cycle, groupby
@@ -9,32 +8,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from ren.explicit import Array
 from youla.baselines.mpc_tuning import MPC
-from youla.baselines.suite import NAMES
+from youla.comparison.drawing import (
+    COLOURS,
+    LIMIT,
+    REFERENCE,
+    SPARE_COLOURS,
+    add_legend,
+    new_figure,
+)
 from youla.comparison.entry import OURS
 from youla.comparison.trade import Trade
 from youla.model.scenarios import Run
 from youla.report.plot import MOST_CHANNELS
-from youla.synthesis.candidates import LINEAR
 
 if TYPE_CHECKING:
     from youla.comparison.result import Comparison
 
-_BUILT_IN = dict(
-    zip(
-        (OURS, LINEAR, *NAMES),
-        ("#0072b2", "#56b4e9", "#cc79a7", "#999999", "#009e73", "#e69f00"),
-        strict=True,
-    )
-)
-_GUESTS = ("#000000", "#d55e00", "#6a3d9a", "#8c564b", "#808000")
-_WIDTH = 10.0
-_LIMIT: dict[str, Any] = {"color": "#c1272d", "linewidth": 0.9, "linestyle": "--"}
-_REFERENCE: dict[str, Any] = {"color": "0.1", "linewidth": 1.2, "linestyle": ":", "zorder": 6}
 _HOLLOW: dict[str, Any] = {"markerfacecolor": "white"}
 
 
@@ -51,16 +44,16 @@ class _Channel:
 def responses(comparison: "Comparison") -> Figure:
     """Plot the disturbance and the outputs in one unseen scenario."""
     problem, channels = comparison.design.problem, _outputs(comparison)[:MOST_CHANNELS]
-    figure, panels = _panels(["disturbance"] * problem.disturbed + [c.title for c in channels])
+    figure, panels = new_figure(["disturbance"] * problem.disturbed + [c.title for c in channels])
     if problem.disturbed:
         top, d = panels.pop(0), comparison.timed.d[:, :, 0]
         top.plot(_times(comparison), d, color="0.2", linewidth=1.0, drawstyle="steps-post")
         top.margins(x=0)
     for axes, channel in zip(panels, channels, strict=True):
         _draw(axes, comparison, channel, "default")
-    guides = [("reference", _REFERENCE)] * bool(problem.nr)
-    guides += [("output limit", _LIMIT)] * bool(problem.y_limited.any())
-    _legend(figure, _styles(comparison) + guides)
+    guides = [("reference", REFERENCE)] * bool(problem.nr)
+    guides += [("output limit", LIMIT)] * bool(problem.y_limited.any())
+    add_legend(figure, _styles(comparison) + guides)
     return figure
 
 
@@ -74,11 +67,11 @@ def inputs(comparison: "Comparison") -> Figure:
         channels.append(_Channel(f"input {name}", u[k], _ends(problem.u_limits, k)))
         if ends := _ends(problem.du_limits, k):
             channels.append(_Channel(f"move of {name} in one sample", moves[k], ends))
-    figure, panels = _panels([channel.title for channel in channels])
+    figure, panels = new_figure([channel.title for channel in channels])
     for axes, channel in zip(panels, channels, strict=True):
         _draw(axes, comparison, channel, "steps-post")
     limited = any(channel.limits for channel in channels)
-    _legend(figure, _styles(comparison) + [("input limit", _LIMIT)] * limited)
+    add_legend(figure, _styles(comparison) + [("input limit", LIMIT)] * limited)
     return figure
 
 
@@ -87,7 +80,7 @@ def cost_against_time(comparison: "Comparison") -> Figure:
 
     The marker is hollow for an entry that breaks the output limits more than the rival.
     """
-    figure, (axes,) = _panels([""], "step time from Python (µs): median ●, worst |", 3.6)
+    figure, (axes,) = new_figure([""], "step time from Python (µs): median ●, worst |", 3.6)
     values, named = [], _styles(comparison)
     for name, style in _styles(comparison):
         cost, time = comparison.cost(name), comparison.entries[name].step_time
@@ -106,16 +99,18 @@ def cost_against_time(comparison: "Comparison") -> Figure:
     if any(map(comparison.breaks_more, comparison.entries)):
         hollow = {"color": "0.3", "marker": "o", "linestyle": "", **_HOLLOW}
         named.append(("breaks output limits more", hollow))
-    _legend(figure, named)
+    add_legend(figure, named)
     return figure
 
 
 def cost_against_margin(comparison: "Comparison", trades: list[Trade]) -> Figure:
     """Plot one curve for each proved delay. A refused margin is a cross along the top."""
-    figure, (axes,) = _panels([""], "proved gain error (±%)", 3.6)
+    figure, (axes,) = new_figure([""], "proved gain error (±%)", 3.6)
     named: list[tuple[str, dict[str, Any]]] = []
     by_delay = groupby(trades, key=lambda found: found.margin.delay_error)
-    for k, ((delay, group), colour) in enumerate(zip(by_delay, cycle(("#0072b2", *_GUESTS[1:])))):
+    for k, ((delay, group), colour) in enumerate(
+        zip(by_delay, cycle(("#0072b2", *SPARE_COLOURS[1:])))
+    ):
         errors, costs, bars = np.array(
             [(100 * t.margin.model_error, t.cost.value, t.cost.error) for t in group]
         ).T
@@ -128,12 +123,12 @@ def cost_against_margin(comparison: "Comparison", trades: list[Trade]) -> Figure
     if any(found.refusal for found in trades):
         named.append(("refused", {"color": "0.3", "marker": "x", "linestyle": ""}))
     if np.isfinite(mpc := comparison.cost(MPC).value):
-        named.append((f"{MPC}, as tuned above", {"color": _BUILT_IN[MPC], "linestyle": "--"}))
+        named.append((f"{MPC}, as tuned above", {"color": COLOURS[MPC], "linestyle": "--"}))
         axes.axhline(mpc, **named[-1][1])
     axes.set_xlim(0, 110 * max(found.margin.model_error for found in trades) + 1)
     axes.set_ylabel("unseen cost, exact plant")
     axes.margins(y=0.2)
-    _legend(figure, named)
+    add_legend(figure, named)
     return figure
 
 
@@ -168,12 +163,12 @@ def _ends(limits: tuple[Array, Array], k: int) -> list[float]:
 
 
 def _styles(comparison: "Comparison") -> list[tuple[str, dict[str, Any]]]:
-    spare = cycle(_GUESTS)
+    spare = cycle(SPARE_COLOURS)
     return [
         (
             name,
             {
-                "color": _BUILT_IN.get(name) or next(spare),
+                "color": COLOURS.get(name) or next(spare),
                 "linewidth": 1.6 if name in (OURS, MPC) else 0.9,
                 "zorder": {OURS: 5, MPC: 4}.get(name, 3),
             },
@@ -187,43 +182,19 @@ def _times(comparison: "Comparison") -> Array:
     return np.arange(comparison.timed.length) * comparison.design.controller.dt
 
 
-def _panels(
-    titles: list[str], label: str = "time (s)", height: float = 2.2
-) -> tuple[Figure, list[Axes]]:
-    columns = min(3, math.ceil(len(titles) / 4))
-    rows = math.ceil(len(titles) / columns)
-    figure = Figure((_WIDTH, 0.8 + height * rows), layout="constrained")
-    for k, title in enumerate(titles, 1):
-        axes = figure.add_subplot(rows, columns, k)
-        axes.set_title(title, size=10, parse_math=False)
-        axes.tick_params(labelsize=8)
-        axes.grid(color="0.92")
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel(label, size=10)
-    return figure, list(figure.axes)
-
-
 def _draw(axes: Axes, comparison: "Comparison", channel: _Channel, drawstyle: str) -> None:
     # A run that has diverged would overflow matplotlib's arithmetic, and flatten the others.
     curves = {name: np.where(np.abs(v) < 1e100, v, np.nan) for name, v in channel.curves.items()}
     for name, style in _styles(comparison):
         axes.plot(_times(comparison), curves[name], drawstyle=drawstyle, **style)
     for end in channel.limits:
-        axes.axhline(end, **_LIMIT)
+        axes.axhline(end, **LIMIT)
     own = curves[OURS][np.isfinite(curves[OURS])]
     if channel.reference is not None:
-        axes.plot(_times(comparison), channel.reference, drawstyle="steps-post", **_REFERENCE)
+        axes.plot(_times(comparison), channel.reference, drawstyle="steps-post", **REFERENCE)
         # The reference stays in view, even if the design does not follow it.
         own = channel.reference if np.ptp(channel.reference) else own
     if own.size and (reach := 2 * np.ptp(own)):
         bottom, top = axes.get_ylim()
         axes.set_ylim(max(bottom, own.min() - reach), min(top, own.max() + reach))
     axes.set_xlim(0, _times(comparison)[-1])
-
-
-def _legend(figure: Figure, named: list[tuple[str, dict[str, Any]]]) -> None:
-    handles = [Line2D([], [], label="entry", **style) for _, style in named]
-    legend = figure.legend(handles=handles, loc="outside right upper", frameon=False, fontsize=9)
-    # Set afterwards, since matplotlib hides a label that starts with _ and typesets one with $.
-    for label, (name, _) in zip(legend.get_texts(), named, strict=True):
-        label.set(text=name if len(name) <= 32 else f"…{name[-31:]}", parse_math=False)

@@ -1,40 +1,26 @@
-"""The HTML report: one file, with no script and nothing to fetch."""
+"""The HTML report of a comparison."""
 
-import base64
-import io
-import warnings
 from typing import TYPE_CHECKING
 
-import jinja2
-import matplotlib
-from matplotlib.figure import Figure
-
 from youla.comparison import figures, tables
+from youla.comparison.html import render
 from youla.comparison.trade import Trade
 from youla.simulation.validation import UNSEEN
 
 if TYPE_CHECKING:
     from youla.comparison.result import Comparison
 
-# Text stays text, so that the browser's fonts draw names in any script. The salt fixes the ids.
-_SVG = {"svg.fonttype": "none", "svg.hashsalt": "youla", "text.usetex": False}
-
 
 def page(comparison: "Comparison", trades: list[Trade]) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("youla.comparison"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    with matplotlib.rc_context(_SVG):  # type: ignore[arg-type]
-        images = {
-            "responses": _image(figures.responses(comparison)),
-            "inputs": _image(figures.inputs(comparison)),
-            "time": _image(figures.cost_against_time(comparison)),
-            "margin": _image(figures.cost_against_margin(comparison, trades)),
-        }
-    return environment.get_template("report.html").render(
+    drawn = {
+        "responses": figures.responses(comparison),
+        "inputs": figures.inputs(comparison),
+        "time": figures.cost_against_time(comparison),
+        "margin": figures.cost_against_margin(comparison, trades),
+    }
+    return render(
+        "report.html",
+        title="Controller comparison",
         comparison=comparison,
         heading=tables.heading(comparison),
         overview=tables.overview(comparison),
@@ -47,14 +33,5 @@ def page(comparison: "Comparison", trades: list[Trade]) -> str:
         },
         unseen=UNSEEN,
         trades=trades,
-        images=images,
+        images=drawn,
     )
-
-
-def _image(figure: Figure) -> str:
-    """Return a data address. As an image, an SVG shares no ids or styles with the page."""
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(file, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

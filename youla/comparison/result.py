@@ -1,6 +1,5 @@
 """What `youla.compare` returns."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,16 +14,16 @@ from youla.comparison import export, tables
 from youla.comparison.entry import OURS, Entry
 from youla.comparison.estimates import Estimate, mean, ratio
 from youla.comparison.limits import Breaches, breaches, kept
+from youla.comparison.saving import file_names, make_folder, write_report
 from youla.comparison.trade import Trade, margins_to_try, trade
-from youla.errors import FileError
-from youla.laws.writing import StrPath, write_atomically
+from youla.laws.writing import StrPath
 from youla.model.margin import Margin
 from youla.model.scenarios import Scenarios
 from youla.result import Design
 from youla.simulation.validation import UNSEEN, Exam, Outcome
 from youla.synthesis.candidates import Progress
 
-FILES = {"json": "comparison.json", "csv": "comparison.csv", "report": "comparison.html"}
+FILES = file_names("comparison")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,22 +153,10 @@ class Comparison:
         """
         from youla.comparison.page import page  # matplotlib is slow to import
 
-        try:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise FileError(
-                f"cannot write to {folder}: {error.strerror}. Choose another folder"
-            ) from error
+        make_folder(folder)
         trades = self.trades(margins, progress)
-        contents = {
-            "json": json.dumps(export.data(self, trades), indent=2, allow_nan=False) + "\n",
-            "csv": export.spreadsheet(self),
-            "report": page(self, trades),
-        }
-        paths = {kind: Path(folder, name) for kind, name in FILES.items()}
-        for kind, content in contents.items():
-            write_atomically(paths[kind], content.encode())
-        return paths
+        contents = export.data(self, trades), export.spreadsheet(self), page(self, trades)
+        return write_report(folder, FILES, *contents)
 
     def _outcome(self, name: str, case: str) -> Outcome | None:
         validation = self.entries[name].validation

@@ -4,20 +4,17 @@ from dataclasses import astuple
 from typing import TYPE_CHECKING
 
 import numpy as np
-from rich.cells import cell_len
 
 from youla.baselines.mpc_tuning import MPC
 from youla.comparison.entry import OURS, Entry
 from youla.comparison.estimates import Estimate
+from youla.comparison.layout import Table, percentage, terminal
 from youla.comparison.offset import LENGTHS, LOAD_SHARE
-from youla.report.summary import bullets
 from youla.simulation.validation import HELD_SHARE, UNSEEN
 
 if TYPE_CHECKING:
     from youla.comparison.result import Comparison
 
-# The first row is the heading. The last cell of a short row spans the remaining columns.
-Table = list[list[str]]
 UNABLE = "cannot hold the plant"
 # Marks a cost that was bought by breaking the output limits.
 MARK = "†"
@@ -33,8 +30,7 @@ def text(comparison: "Comparison") -> str:
     if comparison.limited_outputs:
         blocks["Output limits, on the unseen scenarios"] = output_limits(comparison, UNSEEN)
         blocks["Samples past an output limit in each case"] = breaches_across_cases(comparison)
-    lines = [line for title, table in blocks.items() for line in (title, *_aligned(table), "")]
-    return "\n".join([*lines, *bullets(notes(comparison))])
+    return terminal(blocks, notes(comparison))
 
 
 def heading(comparison: "Comparison") -> str:
@@ -59,7 +55,11 @@ def overview(comparison: "Comparison") -> Table:
                 if problem.nr
                 else f"{entry.validation.offset.max():.2g}"
             )
-            row += [offset, _share(entry.past_limits), *[_share(entry.past_rate_limits)] * rated]
+            row += [
+                offset,
+                percentage(entry.past_limits),
+                *[percentage(entry.past_rate_limits)] * rated,
+            ]
             row += ["–" if np.isnan(t) else f"{1e6 * t:.1f}" for t in astuple(entry.step_time)]
     return [head + extra, *rows]
 
@@ -74,7 +74,7 @@ def one_case(comparison: "Comparison", case: str) -> Table:
         outcome = entry.validation.cases[case]
         cost = _marked(comparison, name, case, str(comparison.cost(name, case)))
         row = [name, cost, _marked(comparison, name, case, _ratio(comparison, name, case))]
-        broken = [", ".join(map(_share, outcome.broken))] * constrained
+        broken = [", ".join(map(percentage, outcome.broken))] * constrained
         table.append([*row, str(outcome.lost), *broken])
     return table
 
@@ -233,19 +233,3 @@ def _ratio(comparison: "Comparison", name: str, case: str) -> str:
         return str(found)
     digits = 3 - sum(found.value >= step for step in (2, 20, 200))
     return f"{found.value:.{digits}f}" + f" ± {found.error:.{digits}f}" * (name != MPC)
-
-
-def _share(share: float) -> str:
-    return "<0.1%" if 0 < share < 1e-3 else f"{share:.1%}" if share else "0"
-
-
-def _aligned(table: Table) -> list[str]:
-    full = [row for row in table if len(row) == len(table[0])]
-    widths = [max(map(cell_len, column)) for column in zip(*full, strict=True)]
-    widths[0] = max(cell_len(row[0]) for row in table)
-    lines = []
-    for row in table:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=False)]
-        rest = [gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True)]
-        lines.append("  " + "  ".join([row[0] + gaps[0], *rest]))
-    return lines

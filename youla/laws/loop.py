@@ -31,7 +31,7 @@ def actuate(circuit: Circuit, wanted: Array, applied: Array, room: Range, moves:
 
 
 def limiters(law: Explicit) -> int:
-    """Return how many of the law's last neurons are limits: `nu`, or twice that with rate limits."""
+    """Return how many of the last neurons are limits: `nu`, or twice that with rate limits."""
     m = law.ny
     if law.nv < 2 * m or law.nx < m or law.tanh[-2 * m :].any():
         return m

@@ -35,7 +35,8 @@ class Certificate:
     scope
         "global": with any limits inside the proof. "unsaturated": only while no input is at a
         limit of its size or its rate. "regional": the same, and on the exact model, from rest and
-        with the reference at rest, no input reaches a limit while |d| ≤ `disturbance_bound` and |sensor noise| ≤ `noise_bound`, whatever their shape.
+        with the reference at rest, no input reaches a limit while
+        |d| ≤ `disturbance_bound` and |sensor noise| ≤ `noise_bound`, whatever their shape.
     linearised
         Whether `plant` is the linearisation of a nonlinear plant, of which nothing is proved.
     """

@@ -43,7 +43,7 @@ def feedback_part(law: Explicit, readings: int) -> tuple[Explicit, Array]:
 
 
 def governor_settles(law: Explicit, readings: int) -> bool:
-    """Whether all that no measurement reaches is bounded if the reference is, and settles with it."""
+    """Whether what no measurement reaches is bounded if the reference is, and settles with it."""
     if law.nu == readings:
         return True
     inside, sources = ~_downstream(law, readings), _sources(law)

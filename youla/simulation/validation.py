@@ -172,7 +172,7 @@ def _at_limit(signal: Array, limits: tuple[Array, Array]) -> Array:
 
 
 def _other_shapes(problem: Problem) -> dict[str, dict[str, disturbances.Disturbance]]:
-    """Return signals that no law was tuned on. Where there is a reference, it is the one changed."""
+    """Return signals that no law was tuned on. Where there is a reference, that is changed."""
     key, signal = ("r", problem.reference) if problem.reference else ("d", problem.disturbance)
     if not (problem.reference or problem.disturbed):
         return {}

@@ -20,8 +20,8 @@ def choose(
     """Return the chosen law's name and certificate, and the results less any that failed its proof.
 
     It has the best score over all cases, among the laws that meet the constraints and that neither
-    the base nor the linear Q beats on the unseen scenarios. With a reference or output limits, 5% is
-    forgiven there, since what sets the laws apart is then how they do where the model is wrong.
+    the base nor the linear Q beats on the unseen scenarios. With a reference or output limits, 5%
+    is forgiven there, since what sets the laws apart is then how they do where the model is wrong.
     """
     reference, left = next(iter(results.values())), _meeting_constraints(made)
     results, slack = dict(results), 0.05 * bool(exam.problem.nr or exam.problem.y_limited.any())
@@ -73,6 +73,6 @@ def _require_survival(exam: Exam, draft: Draft, outcome: Outcome) -> None:
     if 2 * lost > len(outcome.costs):
         raise InfeasibleError(
             f"the best law found loses the plant in {lost} of {len(outcome.costs)} unseen "
-            "scenarios: the disturbance, reference or initial state is too large for the limits, or "
-            "for the linearisation. Widen the limits, or design for a smaller one"
+            "scenarios: the disturbance, reference or initial state is too large for the limits, "
+            "or for the linearisation. Widen the limits, or design for a smaller one"
         )

@@ -14,17 +14,21 @@ from youla.model.disturbances import Disturbance
 from youla.model.margin import Corner
 from youla.model.problem import Problem
 from youla.model.scenarios import Scenarios
-from youla.synthesis.loss import Loss
+from youla.synthesis.loss import Caution, Loss
 from youla.synthesis.network import Network
 
 
 class Family(NamedTuple):
-    """Some scenarios of a batch, and their share of the loss. `held` ones keep one level."""
+    """Some scenarios of a batch, and their share of the loss. `held` ones keep one level.
+
+    `reference` scales the reference once more.
+    """
 
     scenarios: int
     share: float
     amplitude: float = 1.0
     held: bool = False
+    reference: float = 1.0
 
 
 # A law that sees only the requested signals learns to rely on their size, and on their next step.
@@ -34,15 +38,14 @@ _EXACT_MODEL = [
     Family(4, 0.1, 0.1),
     Family(4, 0.05, 0.6, True),
 ]
+# Beside a change of set-point, the cost of a disturbance is easily overlooked.
+_WITH_BOTH = [Family(16, 1.0), *_EXACT_MODEL[1:], Family(4, 0.15, reference=0.03)]
 _BATCH = sum(family.scenarios for family in _EXACT_MODEL)
 _REPLAYED = 2  # scenarios of a batch that repeat a lost one, since losses are rare
 _LOST = 20  # times the usual cost
 _LONGEST = 20  # times the usual gradient
-import os
-
-_SETTLING = float(
-    os.environ.get("QT", 1)
-)  # the charge for a late error as large as the reference, over the usual cost
+_SETTLING = 1.0  # the charge for a late error as large as the reference, over the usual cost
+_CAUTION = Caution(inset=0.005, mean=0.5, peak=0.03)
 _OFTEN = 0.15  # the share of lost runs above which a family is made gentler
 
 
@@ -68,7 +71,11 @@ class Pool:
         )
         self._noise = [problem.scenarios(rng, _BATCH).noise.astype(np.float32) for _ in range(8)]
         self._hold = max(problem.reference.timescale, length / 5) if problem.reference else 0
-        self._start, self.rng, self.loss = problem.initial_state[:, None], rng, Loss(problem)
+        self._start, self.rng, self.loss = (
+            problem.initial_state[:, None],
+            rng,
+            Loss(problem, _CAUTION),
+        )
 
     def changes(self) -> Array:
         """Draw the times at which the references of a batch take new levels."""
@@ -95,10 +102,13 @@ class Lesson:
         problem, law = network.problem, network.wired.law
         model = problem.model
         self._model, self._pool, self._exact = model, pool, corner == EXACT
-        self._counts, shares, amplitudes, held = map(np.array, zip(*families, strict=True))
+        self._counts, shares, amplitudes, held, reference = map(
+            np.array, zip(*families, strict=True)
+        )
         self._family = np.repeat(np.arange(len(families)), self._counts)
         self.shares = (shares / self._counts)[self._family]
         self._amplitude = amplitudes[self._family].astype(np.float32)
+        self._reference = reference[self._family].astype(np.float32)
         self._held, self._holds = held[self._family], problem.disturbance.holds
         self._lost: deque[Scenarios] = deque(maxlen=0 if model.stable else 24)
         self._most_counted = 100 if model.stable else 5
@@ -156,7 +166,7 @@ class Lesson:
             self._ease[: self._exact] = 1
         counted = np.minimum(costs, self._most_counted * self.level[self._family])
         self.level += 0.05 * (np.bincount(self._family, counted) / self._counts - self.level)
-        # No gradient crosses a change of reference, or the law would learn to lean towards the next.
+        # No gradient crosses a change of reference, or the law would learn to lean to the next.
         back = partial(self._program.gradients, dx=np.zeros_like(x), inputs=False, apart=True)
         pairs = zip(tapes, np.split(slopes, changes), strict=True)
         return np.add.reduce([back(tape, slope)[0] for tape, slope in pairs])
@@ -165,7 +175,7 @@ class Lesson:
         size = (self._amplitude * self._ease[self._family]).astype(np.float32)
         batch = self._pool.draw(len(self._family)).scaled(size)
         for part in np.split(batch.r, changes):
-            part[:] = part[-1]
+            part[:] = self._reference * part[-1]
         batch.r[:, :, self._held] = batch.r[len(batch.r) // 2, :, self._held].T
         levels = batch.d[:, :, self._held]
         # Other signals give way to a load of their size, so that the law does not amplify one.
@@ -185,7 +195,8 @@ class Curriculum:
     def __init__(self, network: Network, pool: Pool) -> None:
         margin = network.problem.margin
         corner = [Family(16, 0.7 if margin.delay_error else 0.2)]
-        self._exact = Lesson(network, EXACT, _EXACT_MODEL, pool)
+        both = network.problem.nr and network.problem.disturbed
+        self._exact = Lesson(network, EXACT, _WITH_BOTH if both else _EXACT_MODEL, pool)
         self._corners = [Lesson(network, each, corner, pool) for each in margin.corners]
         self._units, self._stable = network.units, network.problem.model.stable
         self._usual_length, self._step = 0.0, 0

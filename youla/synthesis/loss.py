@@ -1,6 +1,6 @@
 """What tuning minimises: the cost, a charge for output limits, and one for own constraints."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -12,20 +12,30 @@ from youla.model.problem import Problem
 from youla.model.slopes import Node, differentiable
 
 _BACK_OFF = 0.02  # of a constraint's room at rest, so that it also holds in unseen scenarios
-_INSET = 0.02  # the same for an output limit
-_PEAK = 0.5  # the share of a scenario for which an output's largest excess is charged
+
+
+class Caution(NamedTuple):
+    """How output limits are charged.
+
+    They are moved in by the share `inset` of their room. Each sample past them counts `mean` times,
+    and the largest excess as if it lasted for the share `peak` of the scenario.
+    """
+
+    inset: float
+    mean: float
+    peak: float
 
 
 class Loss:
-    """Functions of the loop's outputs [z; u; y], and of the reference, as (time, channel, scenario).
+    """Functions of the loop's outputs [z; u; y] and the reference, as (time, channel, scenario).
 
     `channels` is how many of those are needed. Unless `exact`, the cost cannot be differentiated
     here and its nearest norms stand in. Such a constraint is left to the convex readout.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, caution: Caution) -> None:
         plant, length = problem.plant, problem.horizon
-        self._problem, self._ends = problem, [plant.nz, plant.nz + plant.nu]
+        self._problem, self._caution, self._ends = problem, caution, [plant.nz, plant.nz + plant.nu]
         terms = problem.norms.terms
         # A peak by itself is indifferent to an offset, so a little of the mean goes with it.
         means = [Term("l1", 0.1 * t.z, 0.1 * t.u, 0.1 * t.du) for t in terms if t.kind == "peak"]
@@ -61,16 +71,16 @@ class Loss:
             costs, slopes = self._norms.with_slopes(z, u, steady)
             slopes = np.concatenate([slopes, 0 * y], axis=1) if y.size else slopes
         if self._problem.y_limited.any():
-            beyond = self._problem.beyond(y, _INSET)
-            # A brief excess costs little over time, so the largest is charged as well.
-            shares = 1 / len(y) + _PEAK * (np.abs(beyond) == np.abs(beyond).max(axis=0))
+            inset, mean, peak = self._caution
+            beyond = self._problem.beyond(y, inset)
+            shares = mean / len(y) + peak * (np.abs(beyond) == np.abs(beyond).max(axis=0))
             slope = np.sign(beyond) * (shares * self._problem.prices[:, None]).astype(y.dtype)
             slopes[:, self._ends[1] :] += slope
             costs = costs + np.einsum("tcs,tcs->s", slope, beyond)
         return costs, slopes
 
     def penalty(self, outputs: Array, r: Array) -> Array | float:
-        """Return the derivative of the charge for own constraints, and raise the broken ones' price."""
+        """Return the slope of the charge for own constraints, and raise the broken ones' price."""
         if self._excesses:
             outputs = self._errors(outputs, r)[0]
         total: Array | float = 0.0

@@ -136,7 +136,7 @@ def observer(problem: Problem, disturbance: DisturbanceModel, doubt: float, hast
 
 
 def trim(problem: Problem, base: Base) -> Array:
-    """Return the command, over [ξ; ỹ], that takes the offset out of each of the base's steady states.
+    """Return the command, over [ξ; ỹ], that takes the offset out of the base's steady states.
 
     It is zero where the disturbance model can explain any constant reading.
     """

@@ -21,14 +21,15 @@ from youla.model.problem import Problem
 from youla.model.realisation import gramian_factor, load_like
 from youla.synthesis.draft import second_moments, whiten
 from youla.synthesis.governor import Governor, Policy, amplitudes
-from youla.synthesis.loss import Loss
+from youla.synthesis.loss import Caution, Loss
 from youla.synthesis.lqg import DisturbanceModel, regulator
 from youla.synthesis.optimiser import Descent
 
 _STEPS, _RATE = 1_200, 0.01
 _BATCH, _WATCHED = 32, 64  # lessons in a step, and runs that they start from
 _SETTLING = 0.3  # the charge for a late error as large as the amplitude, over the usual cost
-_LONGEST = 30  # times the usual gradient
+_LONGEST = 12  # times the usual gradient
+_CAUTION = Caution(inset=0.02, mean=1.0, peak=0.4)  # a plan can always keep the limits
 _SHAKING = 0.15  # see `_shaken`
 
 
@@ -36,7 +37,7 @@ class Lessons:
     """States to start from, references to go to, and the loss of going there."""
 
     def __init__(self, problem: Problem, governor: Governor, rng: Generator) -> None:
-        self._problem, self._rng, self._loss = problem, rng, Loss(problem)
+        self._problem, self._rng, self._loss = problem, rng, Loss(problem, _CAUTION)
         system, model = governor.system, problem.model
         outputs = system.weights[system.rows["y"]]
         signals, distance = outputs[: self._loss.channels], outputs[-model.nx - model.nu :]
@@ -86,7 +87,7 @@ class Lessons:
             usual = np.quantile(np.nan_to_num(costs, nan=1e30), 0.7, method="lower")
             self._level += (usual - self._level) * (0.05 if self._level else 1)
             # Small moves count for more than their cost, so that they are learnt too.
-            slopes /= (self._level * (costs / self._level + 1e-3) ** 0.75).astype(np.float32)
+            slopes /= (self._level * (costs / self._level + 3e-4) ** 0.8).astype(np.float32)
             slopes += self._loss.penalty(outputs, r)
             slopes[:, :nz] += _SETTLING * self._loss.settling(outputs[:, :nz], r)
         back = partial(self._program.gradients, inputs=False, apart=True)

@@ -78,7 +78,7 @@ def follow(circuit: Circuit, problem: Problem, governor: Explicit, r: Array) -> 
 
 
 def report(circuit: Circuit, problem: Problem, plan: Plan, load: Array) -> None:
-    """Add the neurons behind `Controller.unreachable`. `load` is the input spent on disturbances."""
+    """Add the neurons behind `Controller.unreachable`. `load` is the input that a load takes."""
     steady = problem.steady
     circuit.neurons(steady.y[problem.tracked] @ plan.target)
     circuit.neurons(steady.u @ plan.target + load)

@@ -98,10 +98,20 @@ def test_the_aircraft_turns_nearly_as_fast_as_its_attack_angle_allows(aircraft, 
     assert np.sum((y[:, 1] - 10) ** 2) < (1.05 if gain == 1 else 1.2) * aircraft.least_cost([10])
 
 
-def test_a_step_far_beyond_the_trained_size_arrives_safely(aircraft):
+def test_a_pitch_that_cannot_be_held_is_flagged_and_approached_safely(aircraft):
     y, _ = aircraft.run(np.full((aircraft.problem.horizon, 1), -50.0))
-    assert np.abs(y[:, 0]).max() < 1
-    assert y[-1, 1] == pytest.approx(-50, rel=2e-3)
+    assert aircraft.controller.unreachable
+    assert np.abs(y[:, 0]).max() < 0.55
+    assert -50 < y[-1, 1] < -15
+
+
+def test_a_step_far_beyond_the_trained_size_arrives():
+    mass = control.ss([[0, 1], [0, 0]], [0, 1], [1, 0], 0)
+    asked = {"reference": youla.steps(1, 50), "u_limits": (-1, 1), "du_limits": (-0.2, 0.2)}
+    design = youla.design(mass, dt=0.1, **asked, reservoir=youla.tuned_reservoir(9), samples=400)
+    y = design.simulate(reference=np.full(600, 20.0)).y
+    assert y.max() < 21
+    assert y[-1, 0] == pytest.approx(20, rel=1e-4)
 
 
 def test_a_certificate_fails_once_the_governor_has_no_working_timer(aircraft):
