@@ -1,0 +1,1 @@
+"""Neural SARSA: the learner, and the two ways of feeding it episodes."""

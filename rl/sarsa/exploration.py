@@ -1,0 +1,23 @@
+"""Exploring: the best action plus Gaussian noise, whose spread decays as training goes on."""
+
+import numpy as np
+from numpy.random import Generator
+
+from ren.explicit import Array
+from rl.critic import LEVELS
+
+
+def explore(best: Array, spread: float, rng: Generator) -> Array:
+    """Return a level near each `best` action. Actions run from −1 to 1 over an input's range.
+
+    A uniformly random action, as in ε-greedy, would teach less: most of them are far from any that
+    the policy will take, and on a short track a few of them end the episode.
+    """
+    half = (LEVELS - 1) / 2
+    noisy = best.clip(-1, 1) + spread * rng.standard_normal(best.shape)
+    return np.rint(noisy.clip(-1, 1) * half) / half
+
+
+def decayed(first: float, last: float, done: float) -> float:
+    """Return a value that falls geometrically from `first` to `last` as `done` goes to 1."""
+    return first * (last / first) ** min(done, 1.0)
