@@ -30,6 +30,7 @@ gymnasium.register(
     "youla/CartPole-v0",
     entry_point="rl.environments.cartpole:single",
     vector_entry_point="rl.environments.cartpole:vectorised",
+    max_episode_steps=900,
 )
 
 
