@@ -47,7 +47,7 @@ class Pid:
         m, ny = mixer.shape
         kp, ki, kd = (-mixer * gain for gain in self.gains)
         governor = _governor(problem) if problem.nr else None
-        spare = governor.nv + 2 * m + problem.nr + ny if governor else 0
+        spare = governor.nv + 2 * m + 2 * problem.nr + ny if governor else 0
         circuit = Circuit(ny + problem.nr, 3 * m + 2 * ny, 4 * m + ny + spare)
         applied, stored, smooth = (circuit.states(count) for count in (m, m, ny))
         y, r = np.split(circuit.inputs, [ny])

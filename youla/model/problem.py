@@ -162,6 +162,14 @@ class Problem:
         held = (np.vstack([steady.z, steady.u]) @ steady.aim).astype(r.dtype) @ r
         return z - held[:, : len(steady.z)], held[:, len(steady.z) :]
 
+    def reachable_share(self, r: Array) -> Array:
+        """Return the largest multiple of each reference, of (channel, count), that can be held."""
+        needed = np.vstack([self.steady.u, self.steady.y]) @ self.steady.aim @ r
+        low, high = np.hstack([self.room, self.y_room])[:, :, None]
+        with np.errstate(all="ignore"):
+            shares = np.where(needed > 0, high, low) / needed
+        return np.where(needed == 0, np.inf, shares).min(axis=0)
+
     def cost(self, run: Run, theta: Array) -> Array:
         """Return each scenario's cost."""
         function = self.own_cost

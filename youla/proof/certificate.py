@@ -25,8 +25,9 @@ class Certificate:
 
         [A B; C D]ᵀ diag(P, Λ) [A B; C D] ≺ diag(P, Λ)
 
-    So any two trajectories under the same disturbance, noise and reference converge to each other.
-    A tracking law's governor is not in the loop, and has a check of its own: see `feedforward`.
+    So any two trajectories under the same disturbance and noise converge to each other. For a
+    tracking law they must also have the same reference, and either it comes to stay or the governor
+    starts alike in both. The governor is not in the loop, and has its own check: see `feedforward`.
 
     Attributes
     ----------

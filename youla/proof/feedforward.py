@@ -1,9 +1,9 @@
 """The part of a tracking law that no measurement reaches, and the check that it settles.
 
-That part is a governor. It is the same in any two runs, so the loop's proof leaves it out. It must
-be bounded by itself, though, and it runs a network around a model that may be unstable. So the
-network acts only through *gates*, which a *timer* shuts some time after the reference last changed.
-What is left then has no neuron in any loop, and is stable if its linear part is.
+That part is a governor. It is the same in two runs with the same start and the same reference, so
+the loop's proof leaves it out. It runs a network around a model that may be unstable, and does not
+contract. So the network acts only through *gates*, which *timers* shut once the reference stays as
+it is. What is left then has no neuron in any loop, and forgets its start if its linear part does.
 """
 
 import numpy as np
@@ -11,19 +11,23 @@ import numpy as np
 from ren.explicit import Array, Explicit
 from youla.laws.circuit import Circuit
 
-# A change of this share of the reference's size winds the timer fully.
-_NOTICED = 1e-6
+# A change of the reference by these multiples of its size fully winds each of the two timers.
+_NOTICED, _LONGEST = 1e-6, 1e3
 
 
 def gated(circuit: Circuit, v: Array, most: Array, r: Array, size: Array, samples: int) -> Array:
-    """Return `v` clipped to ±`most`, a limit that falls to zero in `samples` after `r` changes."""
-    before, left = circuit.states(len(r)), circuit.states(1)
+    """Return `v` within a limit of `most` or more, which falls to zero once `r` stays as it is.
+
+    That takes `samples`, or a tenth of them for each `size` that `r` has moved, if that is longer.
+    """
+    before = circuit.states(len(r))
     change = circuit.neurons(r - before, 0, np.inf) - circuit.neurons(r - before, -np.inf, 0)
-    tick = circuit.constant(np.array([1 / samples]))
-    timer = circuit.neurons(left - tick + (1 / (_NOTICED * size))[None] @ change, 0, 1)
     circuit.update(before, r)
-    circuit.update(left, timer)
-    v, reach = circuit.neurons(v), most[:, None] * timer
+    moved, timers = (1 / size)[None] @ change, circuit.states(2)
+    ticks = circuit.constant(np.array([1, 10 / _LONGEST]) / samples)
+    left = circuit.neurons(timers - ticks + np.vstack([moved / _NOTICED, moved / _LONGEST]), 0, 1)
+    circuit.update(timers, left)
+    v, reach = circuit.neurons(v), np.outer(most, [1, _LONGEST]) @ left
     above, below = circuit.neurons(v - reach, 0, np.inf), circuit.neurons(v + reach, -np.inf, 0)
     return circuit.neurons(v - above - below)
 
@@ -43,16 +47,16 @@ def feedback_part(law: Explicit, readings: int) -> tuple[Explicit, Array]:
 
 
 def governor_settles(law: Explicit, readings: int) -> bool:
-    """Whether what no measurement reaches is bounded if the reference is, and settles with it."""
+    """Whether what no reading reaches is bounded if the reference is, and settles if it stays."""
     if law.nu == readings:
         return True
     inside, sources = ~_downstream(law, readings), _sources(law)
     first = law.nx + law.nu + 1
     cut = sources * inside[:, None]
     for gate in (np.flatnonzero(inside[first:]) + first).tolist():
-        timer = _timer_of(law, sources, gate)
-        if timer is not None and _runs_out(law, sources, timer, readings):
-            cut[[gate, timer]] = 0
+        timers = _timers_of(law, sources, gate)
+        if timers and all(_runs_out(law, sources, timer, readings) for timer in timers):
+            cut[[gate, *timers]] = 0
     nonlinear = np.append(np.zeros(first, bool), law.tanh | np.isfinite([law.low, law.high]).any(0))
     if (_paths(cut != 0).diagonal() & nonlinear).any():
         return False
@@ -102,20 +106,17 @@ def _terms(row: Array) -> dict[int, float]:
     return {int(column): float(row[column]) for column in np.flatnonzero(row)}
 
 
-def _timer_of(law: Explicit, sources: Array, gate: int) -> int | None:
-    """Return the column s, if `gate` is v − max(v − c·s, 0) − min(v + c·s, 0), so within ±|c·s|."""
+def _timers_of(law: Explicit, sources: Array, gate: int) -> list[int]:
+    """Return the columns s, if `gate` is v − max(v − c·s, 0) − min(v + c·s, 0): within ±c·s."""
     terms = _terms(sources[gate])
     if list(terms.values()) != [1, -1, -1]:
-        return None
+        return []
     v, above, below = terms
     ranges = [_clips(law, column) for column in (gate, above, below)]
     over, under = _terms(sources[above]), _terms(sources[below])
-    if ranges != [(-np.inf, np.inf), (0, np.inf), (-np.inf, 0)] or len(over) != 2:
-        return None
-    if over.pop(v, 0) != 1:
-        return None
-    [(timer, weight)] = over.items()
-    return timer if under == {v: 1, timer: -weight} else None
+    if ranges != [(-np.inf, np.inf), (0, np.inf), (-np.inf, 0)] or over.pop(v, 0) != 1:
+        return []
+    return list(over) if under == {v: 1} | {s: -c for s, c in over.items()} else []
 
 
 def _runs_out(law: Explicit, sources: Array, timer: int, readings: int) -> bool:

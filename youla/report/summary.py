@@ -95,9 +95,10 @@ def _proved(design: "Design") -> list[str]:
     claims = [_stability(certificate, problem)]
     if problem.nr:
         claims.append(
-            "That holds for two runs under the same reference, whatever it is: the reference goes "
-            "through a governor that reads no measurement. The governor's output is bounded if "
-            "the reference is, and settles when it does."
+            "That holds for two runs under the same reference: any reference if the controller was "
+            "reset alike in both, and otherwise one that comes to stay. It goes through a governor "
+            "that reads no measurement, whose output is bounded if the reference is, and settles "
+            "once the reference is constant."
         )
     if certificate.disturbance_bound is not None and certificate.noise_bound is not None:
         requested = f" (requested: {_numbers(_load(problem))})" * problem.disturbed
@@ -134,7 +135,7 @@ def _proved(design: "Design") -> list[str]:
         claims.append(f"{_between(problem.u_limits, 'u')} for every measurement.")
     if problem.rate_limited.any():
         moves = _between(problem.du_limits, "the change of u in one sample")
-        claims.append(f"{moves} for every measurement.")
+        claims.append(f"{moves} for every measurement, from an input that is within its limits.")
     return claims
 
 
@@ -192,6 +193,7 @@ def _tested(design: "Design") -> list[str]:
             " The law is built to leave none in the tracked outputs at a reachable reference; that "
             "is tested, not proved."
         )
+        notes += _out_of_reach(problem)
     notes += _output_limits(problem, unseen)
     for number, (share, excess) in enumerate(zip(unseen.broken, unseen.excess, strict=True), 1):
         found = f"is broken in {share:.1%} of unseen ones, by up to {excess:.3g}"
@@ -232,9 +234,20 @@ def _held(problem: Problem) -> str:
         )
     gain = problem.margin.model_error
     return (
-        f"the reference is held at {HELD_SHARE:.0%} of its amplitude, with {HELD_SHARE / 2:.0%} "
-        f"of {load}" + f" and {100 * gain:g}% more gain" * bool(gain)
+        f"the reference is held at up to {HELD_SHARE:.0%} of its amplitude, with up to "
+        f"{HELD_SHARE / 2:.0%} of {load}" + f" and {100 * gain:g}% more gain" * bool(gain)
     )
+
+
+def _out_of_reach(problem: Problem) -> list[str]:
+    r = problem.scenarios(np.random.default_rng(0), 32).r
+    share = np.mean(problem.reachable_share(np.hstack(list(r))) < 1)
+    warning = (
+        f"Warning: the model cannot hold {share:.0%} of the requested references within the "
+        "limits, and their errors count in the cost. A generator moves to both sides of the "
+        "operating point: put that in the middle of the range, or give the reference as an array."
+    )
+    return [warning] if share > 0.2 else []
 
 
 def _output_limits(problem: Problem, unseen: Outcome) -> list[str]:

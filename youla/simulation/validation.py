@@ -152,6 +152,10 @@ class Exam:
         problem, plant = self.problem, self.problem.plant
         length = problem.horizon * (3 if problem.nonlinear and not problem.nr else 10)
         signs = np.tile([HELD_SHARE, -HELD_SHARE], (length, 1, 1))
+        if problem.nr:
+            # Beside a limit there is an offset by right, so the run stays clear of it.
+            room = problem.reachable_share(signs[0] * problem.reference_size[:, None])
+            signs = signs * np.minimum(1, 0.6 * room)
         d = signs * problem.disturbance.size(plant.nd)[:, None] / (2 if problem.nr else 1)
         held = Scenarios.of(
             d, np.zeros((length, plant.ny, 2)), signs * problem.reference_size[:, None]

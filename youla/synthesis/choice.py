@@ -55,7 +55,9 @@ def _meeting_constraints(made: Candidates) -> dict[str, Draft]:
         )
         raise InfeasibleError(
             f"the constraints cannot be met by any law that was found: on the training scenarios, "
-            f"{named}. Relax that, widen u_limits, or ask for a smaller disturbance or margin"
+            f"{named}. Relax that, widen u_limits, or ask for smaller signals or a smaller margin"
+            + ". Only y_limits, and no constraint, keeps a reference from being followed"
+            * bool(made.fitting.problem.nr)
         )
     return {name: draft for name, draft in made.drafts.items() if not broken[name]}
 

@@ -21,7 +21,7 @@ from youla.proof.feedforward import gated
 from youla.synthesis.layers import Layer, block, joined, with_values
 from youla.synthesis.target import Plan, nearest
 
-# The network may act for this many scenario lengths after the reference last changed.
+# The network may act for this many scenario lengths after any change of the reference.
 PATIENCE = 3
 # A target further than this many amplitudes is approached as if it lay that far, as in tuning.
 _FARTHEST = 2.5
@@ -47,8 +47,8 @@ class Governor:
     def __init__(self, problem: Problem, fallback: Array, size: Array, neurons: int) -> None:
         model, steady, inner = problem.model, problem.steady, nearest(problem)
         n, m, k, amplitude = model.nx, model.nu, inner.ny, amplitudes(problem)
-        room = inner.nv + 3 * neurons + 2 * n + 9 * m + 3 * k + 4 * problem.nr + 1
-        circuit = Circuit(problem.nr, n + m + problem.nr + 1, room)
+        room = inner.nv + 3 * neurons + 2 * n + 9 * m + 3 * k + 4 * problem.nr + 2
+        circuit = Circuit(problem.nr, n + m + problem.nr + 2, room)
         x, before = circuit.states(n), circuit.states(m)
         p = circuit.neurons(circuit.embed(inner, circuit.inputs))
 

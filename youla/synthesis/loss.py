@@ -10,6 +10,7 @@ from youla.model import custom
 from youla.model.costs import Cost, Term
 from youla.model.problem import Problem
 from youla.model.slopes import Node, differentiable
+from youla.synthesis.target import INSET
 
 _BACK_OFF = 0.02  # of a constraint's room at rest, so that it also holds in unseen scenarios
 
@@ -73,6 +74,12 @@ class Loss:
         if self._problem.y_limited.any():
             inset, mean, peak = self._caution
             beyond = self._problem.beyond(y, inset)
+            if r.size:
+                # Where the target itself lies in the inset, reaching it costs nothing.
+                held = self._problem.steady
+                aimed = (held.y @ held.aim).astype(y.dtype) @ r
+                free = self._problem.beyond(aimed - self._problem.beyond(aimed, INSET), inset)
+                beyond -= np.clip(beyond, np.minimum(free, 0), np.maximum(free, 0))
             shares = mean / len(y) + peak * (np.abs(beyond) == np.abs(beyond).max(axis=0))
             slope = np.sign(beyond) * (shares * self._problem.prices[:, None]).astype(y.dtype)
             slopes[:, self._ends[1] :] += slope

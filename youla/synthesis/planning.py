@@ -25,9 +25,9 @@ from youla.synthesis.loss import Caution, Loss
 from youla.synthesis.lqg import DisturbanceModel, regulator
 from youla.synthesis.optimiser import Descent
 
-_STEPS, _RATE = 1_200, 0.01
-_BATCH, _WATCHED = 32, 64  # lessons in a step, and runs that they start from
-_SETTLING = 0.3  # the charge for a late error as large as the amplitude, over the usual cost
+_STEPS, _RATE = 1_000, 0.01
+_BATCH, _WATCHED = 64, 64  # lessons in a step, and runs that they start from
+_SETTLING = 0.6  # the charge for a late error as large as the amplitude, over the usual cost
 _LONGEST = 12  # times the usual gradient
 _CAUTION = Caution(inset=0.02, mean=1.0, peak=0.4)  # a plan can always keep the limits
 _SHAKING = 0.15  # see `_shaken`
@@ -49,6 +49,7 @@ class Lessons:
         # A user's function may rely on a scenario's length.
         own = problem.own_cost is not None or problem.constraints is not None
         self._length = problem.horizon - 1 if own else problem.horizon // 2
+        self._again: list[Array] = []
         self._references, self._level = _references(problem, rng), 0.0
 
     def watch(self, values: Array, r: Array) -> tuple[Array, list[Array]]:
@@ -76,12 +77,19 @@ class Lessons:
         now, other = rng.integers(1, len(self._r), (2, _BATCH))
         # Most lessons are a jump to another set-point of the same run. The rest carry on.
         level = self._r[np.where(rng.uniform(size=_BATCH) < 0.8, other, now), :, run].T
+        x0, before = self._states[now, :, run].T, self._signals[now - 1, :, run].T
+        x0[-2] = 1  # the timer
+        for new, old in zip((level, x0, before), self._again, strict=False):
+            new[:, : old.shape[1]] = old
         r = np.broadcast_to(level, (self._length + 1, *level.shape))
-        x0 = self._states[now, :, run].T
-        x0[-1] = 1  # the timer
         outputs, x, tape = self._program.record(r[1:], x0, values)
         # The sample before is put in front, so that the first move is charged too.
-        outputs = np.concatenate([self._signals[now - 1, :, run].T[None], outputs])
+        outputs = np.concatenate([before[None], outputs])
+        if self._problem.y_limited.any():
+            # Lessons that break an output limit are rare, so a few are repeated, for a while.
+            broken = self._problem.penalty(outputs[:, -self._problem.plant.ny :]) > 0
+            again = np.flatnonzero(broken & (rng.uniform(size=_BATCH) < 0.8))[:4]
+            self._again = [part[:, again] for part in (level, x0, before)]
         with np.errstate(all="ignore"):
             costs, slopes = self._loss.cost(outputs, r)
             usual = np.quantile(np.nan_to_num(costs, nan=1e30), 0.7, method="lower")

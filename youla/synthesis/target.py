@@ -17,8 +17,10 @@ from youla.model.problem import Problem
 # An input that must stabilise the plant may use this share of its room to hold a set-point.
 HOLDING = 0.75
 # An output that rested on its limit would be past it half of the time.
-_INSET = 0.005
+INSET = 0.005
 _MOST_NEURONS = 160
+
+Limits = list[tuple[Array, float, float]]  # a row over p, and its range
 
 
 class Plan(NamedTuple):
@@ -39,15 +41,9 @@ class Plan(NamedTuple):
 def nearest(problem: Problem) -> Explicit:
     """Return the map from a reference to the p of the nearest steady state within the limits."""
     steady = problem.steady
-    rows = np.vstack([steady.u, steady.y])
     share = 1.0 if problem.plant.stable else HOLDING
-    low, high = np.hstack([share * np.array(problem.room), (1 - _INSET) * np.array(problem.y_room)])
-    # A limit that no steady state comes near, as on a cart-pole's force, only adds round-off.
-    reach = np.linalg.norm(rows, axis=1) * np.linalg.norm(steady.aim * problem.reference_size)
-    natural = np.concatenate([problem.scales.u, problem.scales.y])
-    kept = np.isfinite([low, high]).any(axis=0) & (reach > 1e-9 * natural)
-    limits = list(zip(rows[kept], low[kept], high[kept], strict=True))
-
+    limits = _limits(problem, steady.u, share * np.array(problem.room), problem.scales.u)
+    limits += _output_limits(problem)
     size = len(steady.aim)
     counts = np.cumsum([comb(len(limits), depth) for depth in range(1, size + 1)])
     depth = max(1, int((counts <= _MOST_NEURONS).sum()))
@@ -68,12 +64,15 @@ def follow(circuit: Circuit, problem: Problem, governor: Explicit, r: Array) -> 
     """Append `governor` to a law, and return its plan.
 
     The governor only knows the model's limits. With one input to a stable plant, what it cuts off
-    is passed on, so that the real limit decides, under the real load and gain.
+    for that input's sake is passed on, so that the real limit decides, under the real load and
+    gain. That could break a limit on an output that is not tracked, and with several inputs the
+    clip would not find the nearest steady state.
     """
     plan, steady = Plan.of(problem, circuit.embed(governor, r)), problem.steady
-    if problem.model.nu > 1 or not problem.plant.stable or problem.y_limited.any():
+    others = np.delete(problem.y_limited, problem.tracked)
+    if problem.model.nu > 1 or not problem.plant.stable or others.any():
         return plan
-    rest = steady.aim @ r - plan.target
+    rest = _project(circuit, steady.aim @ r, _output_limits(problem), np.eye(1), 1) - plan.target
     return Plan(plan.u + steady.u @ rest, plan.x + steady.x @ rest, plan.target + rest)
 
 
@@ -84,9 +83,19 @@ def report(circuit: Circuit, problem: Problem, plan: Plan, load: Array) -> None:
     circuit.neurons(steady.u @ plan.target + load)
 
 
-def _project(
-    circuit: Circuit, p: Array, limits: list[tuple[Array, float, float]], free: Array, depth: int
-) -> Array:
+def _limits(problem: Problem, rows: Array, room: Array, natural: Array) -> Limits:
+    # A limit that no steady state comes near, as on a cart-pole's force, only adds round-off.
+    size = np.linalg.norm(problem.steady.aim * problem.reference_size)
+    kept = np.isfinite(room).any(axis=0) & (np.linalg.norm(rows, axis=1) * size > 1e-9 * natural)
+    return list(zip(rows[kept], *room[:, kept], strict=True))
+
+
+def _output_limits(problem: Problem) -> Limits:
+    room = (1 - INSET) * np.array(problem.y_room)
+    return _limits(problem, problem.steady.y, room, problem.scales.y)
+
+
+def _project(circuit: Circuit, p: Array, limits: Limits, free: Array, depth: int) -> Array:
     """Return the point within `limits` nearest to `p`, moving only in the range of `free`.
 
     Where more than `depth` limits would have to be met at once, the rest are met in turn.

@@ -123,7 +123,7 @@ def wire(
     room = 2 * (n + m) + len(S) + size + 3 * neurons + model.ny + 2 * m
     if nr:
         governor = governor or target.straight(problem)
-        room += governor.nx + governor.nv + n + 7 * m + model.ny + nr
+        room += governor.nx + governor.nv + n + 7 * m + model.ny + 2 * nr
     circuit = Circuit(model.ny + nr, room, room)
     y, r = np.split(circuit.inputs, [model.ny])
     applied, drift, copy_before, xi_before = (circuit.states(k) for k in (m, n, n, len(S)))

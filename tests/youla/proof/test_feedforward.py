@@ -15,13 +15,13 @@ TIME = 50
 def tracking(fallback=0.8, gate=True, seed=0):
     """A law whose governor runs a wild network around the unstable model x⁺ = 1.2 x + u."""
     rng = np.random.default_rng(seed)
-    circuit = Circuit(2, 5, 20)
+    circuit = Circuit(2, 5, 21)
     applied, x = circuit.states(1), circuit.states(1)
     y, r = np.split(circuit.inputs, 2)
     cells = circuit.neurons(3 * rng.standard_normal((4, 2)) @ np.vstack([x, r]), -1, 1)
     wild = 3 * rng.standard_normal((1, 4)) @ cells + fallback * x
     if gate:
-        wild = gated(circuit, wild, np.array([10.0]), r, np.ones(1), TIME)
+        wild = gated(circuit, wild, np.array([0.01]), r, np.ones(1), TIME)
     planned = circuit.neurons(wild - fallback * (x - r) - 0.2 * r)
     circuit.update(x, 1.2 * x + planned)
     wanted = planned + circuit.neurons(x - y, -5, 5)
@@ -37,9 +37,9 @@ def planned_state(law, r):
 def test_any_network_behind_the_gates_is_bounded_and_gives_way_in_time(seed):
     law, r = tracking(seed=seed), np.random.default_rng(seed).uniform(-1, 1, (2_000, 16))
     assert governor_settles(law, 1)
-    # |x| ≤ (10 + 0.6·|r|) / (1 − 0.4)
-    assert np.abs(planned_state(law, r)).max() <= 10.6 / 0.6
-    r[-TIME - 40 :] = r[-1]
+    # |x| ≤ (10.01 + 0.6·|r|) / (1 − 0.4)
+    assert np.abs(planned_state(law, r)).max() <= 10.61 / 0.6
+    r = np.pad(r, ((0, 100 * TIME + 40), (0, 0)), mode="edge")
     np.testing.assert_allclose(planned_state(law, r), r[-1], atol=1e-9)
 
 

@@ -17,7 +17,7 @@ def words(design, **claims):
 def test_what_a_reference_a_rate_limit_and_an_operating_point_do_to_the_proof(motor):
     proved, tested = words(motor())
     assert "While no input is at a limit of size or rate" in proved
-    assert "under the same reference, whatever it is" in proved
+    assert "any reference if the controller was reset alike in both" in proved
     assert "-2 ≤ the change of u in one sample ≤ 2 for every measurement" in proved
     assert "u = 20 and y = 1.998, only shifts" in proved
     assert "ffset" not in proved

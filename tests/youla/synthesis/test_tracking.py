@@ -109,15 +109,29 @@ def test_a_step_far_beyond_the_trained_size_arrives():
     mass = control.ss([[0, 1], [0, 0]], [0, 1], [1, 0], 0)
     asked = {"reference": youla.steps(1, 50), "u_limits": (-1, 1), "du_limits": (-0.2, 0.2)}
     design = youla.design(mass, dt=0.1, **asked, reservoir=youla.tuned_reservoir(9), samples=400)
-    y = design.simulate(reference=np.full(600, 20.0)).y
-    assert y.max() < 21
-    assert y[-1, 0] == pytest.approx(20, rel=1e-4)
+    for far in (20.0, 300.0):
+        y = design.simulate(reference=np.full(int(30 * far), far)).y
+        assert y.max() < far + 1
+        assert y[-1, 0] == pytest.approx(far, rel=1e-4)
+
+
+def test_the_real_limit_decides_what_a_nonlinear_tank_can_reach():
+    tank = control.nlsys(
+        lambda t, x, u, p: (u - 0.5 * np.sqrt(x)) / 2, None, inputs=1, outputs=1, states=1
+    )
+    limits = {"u_limits": (0, 1), "y_limits": (None, 3.8), "operating_point": ([1], [0.5])}
+    problem = pose(tank, dt=0.5, reference=youla.steps(0.5), **limits)
+    law = wire(problem, best_base(problem, problem.scenarios(np.random.default_rng(0), 12))[0]).law
+    r = np.tile([3.6, 9.0], (600, 1, 1)) - 1
+    y = simulate(problem.nonlinear, law, Scenarios.of(0 * r, 0 * r, r)).y[-1, 0] + 1
+    # The linearisation ends at 3, and a target keeps 0.5% of its room from a limit.
+    np.testing.assert_allclose(y, [3.6, 3.8 - 0.005 * 2.8], rtol=1e-4)
 
 
 def test_a_certificate_fails_once_the_governor_has_no_working_timer(aircraft):
     certificate = aircraft.design.certificate
     law, one = certificate.law, certificate.law.columns["1"]
-    (timer,) = np.flatnonzero((law.low == 0) & (law.high == 1))
+    timer = np.flatnonzero((law.low == 0) & (law.high == 1))[-1]
     weights = law.weights.copy()
     weights[timer, one] = 0
     stuck = replace(law, weights=weights)
