@@ -36,3 +36,10 @@ def test_the_design_page(tmp_path):
     assert design.certificate.verify()
     assert design.validation.cases["unseen"].broken[0] < 0.1
     assert (tmp_path / "design.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_tracking_page():
+    names = run("docs/tracking.md")
+    assert names["run"].y[-1, 0] == pytest.approx(120, abs=0.02)
+    assert names["run"].y.max() < 135
+    assert 45 < names["u"][0] <= 55
