@@ -16,6 +16,7 @@ from youla.model.realisation import slowest_time_constant
 
 STEPS = 900  # in a full episode
 REACH = 0.5  # the size of its start
+LOST = 15.0  # a state this many times its `scale` is beyond recovery
 # A push lasts this share of the time in which the plant diverges e-fold. At full force for 0.69 of
 # that time, no input within the limits could bring it back.
 _PUSH, _LONGEST_PUSH = 0.5, 20
@@ -145,6 +146,10 @@ class Task:
             y = self._output(states, real.u[:, None] + last + d)
         low, high = (end[:, None] for end in self.problem.y_room)
         return ~(((low <= y) & (y <= high)).all(axis=0) & np.isfinite(states).all(axis=0))
+
+    def lost(self, states: Array) -> Array:
+        """Return which states have run away. Training ends there, since no limit may."""
+        return (np.abs(states.T) > LOST * self.scale).any(axis=1) & self.problem.can_run_away
 
     def _output(self, states: Array, acting: Array) -> Array:
         real = self.problem.nonlinear

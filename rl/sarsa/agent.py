@@ -9,6 +9,7 @@ One network gives μ, and another f and log p. Ranking actions takes μ alone, s
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ from numpy.random import Generator
 
 from ren.explicit import Array
 from rl.critic import LEVELS, Critic
-from rl.environments.task import Task
+from rl.environments.task import LOST, Task
 from rl.network import Network
-from rl.sarsa.exploration import explore
+from rl.sarsa.exploration import expected, explore
 
 DISCOUNT = 0.99
 _PEAK_LAYERS, _VALUE_LAYERS = (32, 32), (64, 64)
@@ -26,7 +27,20 @@ _PEAK_LAYERS, _VALUE_LAYERS = (32, 32), (64, 64)
 _ROOT_GAIN, _BEND_GAIN, _FIRST_BEND = 0.1, 3.0, -7.0
 # J spans four decades, so an error counts relative to J + _FLOOR, and for at most _OUTLIER.
 _FLOOR, _OUTLIER = 1e-3, 0.05
-_FARTHEST = 50.0  # in units of the task's scale
+# Far past a limit, μ changes no ranking but is slow to come back. So it is pulled in.
+_SLACK, _LEASH = 2.0, 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """State, action, cost, next state and next action, with a last axis that runs over steps."""
+
+    states: Array
+    actions: Array
+    costs: Array
+    failed: Array
+    next_states: Array
+    next_actions: Array
 
 
 class Agent:
@@ -39,23 +53,23 @@ class Agent:
         self._value = Network(rng, nx, _VALUE_LAYERS, self._roots + nu)
         # At f = 0 the gradient of |f|² would vanish.
         self._value.bypass[:, : self._roots] = rng.normal(0, 0.2, (nx, self._roots))
-        # A row is [s, a, s′, a′, cost, failed].
-        self._steps = np.zeros((capacity, 2 * (nx + nu) + 2), np.float32)
+        # A row is [s, a, s′, a′, the noise in a, cost, failed].
+        self._steps = np.zeros((capacity, 2 * (nx + nu) + nu + 2), np.float32)
         self._stored = self._updates = 0
 
     def act(self, states: Array, spread: float) -> Array:
         """Return exploring actions. Both arrays are (channel, scenario)."""
         return explore(self._peak.forward(self._seen(states))[-1].T, spread, self.rng)
 
-    def remember(
-        self, states: Array, actions: Array, costs: Array, failed: Array, *following: Array
-    ) -> None:
-        """Store steps, with the states and the actions that were `following` them."""
-        next_states, next_actions = following
-        parts = (self._seen(states), actions.T, self._seen(next_states), next_actions.T)
-        places = (self._stored + np.arange(len(costs))) % len(self._steps)
-        self._steps[places] = np.column_stack([*parts, costs, failed])
-        self._stored += len(costs)
+    def remember(self, steps: Steps, spread: float) -> None:
+        """Store steps that the present networks have taken, exploring with that `spread`."""
+        seen, actions = self._seen(steps.states), steps.actions.T
+        noise = actions - expected(self._peak.forward(seen)[-1], spread)
+        following = (self._seen(steps.next_states), steps.next_actions.T)
+        rows = np.column_stack([seen, actions, *following, noise, steps.costs, steps.failed])
+        rows = rows[-len(self._steps) :]
+        self._steps[(self._stored + np.arange(len(rows))) % len(self._steps)] = rows
+        self._stored += len(rows)
 
     def update(self, count: int, rate: float) -> None:
         """Move J(s, a) towards cost + γ·J(s′, a′) on `count` of the stored steps.
@@ -63,9 +77,11 @@ class Agent:
         a′ is the action that was really taken next, exploration included.
         """
         drawn = self._steps[self.rng.integers(min(self._stored, len(self._steps)), size=count)]
-        pairs = np.concatenate(np.hsplit(drawn[:, :-2], 2))
-        states, actions = np.hsplit(pairs, [len(self.task.scale)])
-        costs, failed = drawn[:, -2:].T
+        plant = self.task.problem.plant
+        n = plant.nx + plant.nu
+        pairs = np.concatenate([drawn[:, :n], drawn[:, n : 2 * n]])
+        states, actions = pairs[:, : plant.nx], pairs[:, plant.nx :]
+        noise, (costs, failed) = drawn[:, 2 * n : -2], drawn[:, -2:].T
 
         peaks, values = self._peak.forward(states), self._value.forward(states)
         roots = _ROOT_GAIN * values[-1][:, : self._roots]
@@ -81,7 +97,11 @@ class Agent:
         by_value = np.hstack([2 * _ROOT_GAIN * roots[:count], _BEND_GAIN * regrets[:count]])
         self._updates += 1
         self._value.descend(values, slope * by_value, rate, self._updates)
-        self._peak.descend(peaks, -2 * slope * bends[:count] * off[:count], rate, self._updates)
+        # The true gradient has a − μ where this has the noise. On older steps its mean is not zero,
+        # so any error in |f|² would drive μ away from them, and on past the limits.
+        mu = peaks[-1][:count]
+        pull = _LEASH * (mu - mu.clip(-_SLACK, _SLACK)) / size[:, None]
+        self._peak.descend(peaks, bends[:count] * (pull - 2 * slope * noise), rate, self._updates)
 
     def critic(self) -> Critic:
         """Return the ratings 2μa − a². They are −J but for an offset and a positive factor."""
@@ -102,5 +122,5 @@ class Agent:
 
     def _seen(self, states: Array) -> Array:
         # fmin also turns the NaN of a failed plant into a number.
-        scaled = np.fmin(states.T / self.task.scale, _FARTHEST)
-        return np.maximum(scaled, -_FARTHEST).astype(np.float32, order="C")
+        scaled = np.fmin(states.T / self.task.scale, LOST)
+        return np.maximum(scaled, -LOST).astype(np.float32, order="C")

@@ -13,7 +13,7 @@ from rl.critic import Critic
 from rl.curve import Curve
 from rl.environments.fleet import Fleet
 from rl.environments.task import REACH, STEPS, Task
-from rl.sarsa.agent import Agent
+from rl.sarsa.agent import Agent, Steps
 from rl.sarsa.exploration import decayed, explore
 from youla.errors import InputError
 from youla.laws.writing import StrPath
@@ -88,9 +88,8 @@ class EpisodeLearner:
         # No action follows the last step, so that one has a target only if it failed.
         n = length - (not episode.failed)
         failed, following = np.arange(n) == length - 1, np.roll(actions, -1, axis=1)[:, :n]
-        agent.remember(
-            states[:, :n], actions[:, :n], costs[:n], failed, states[:, 1 : n + 1], following
-        )
+        taken = (states[:, :n], actions[:, :n], costs[:n])
+        agent.remember(Steps(*taken, failed, states[:, 1 : n + 1], following), self.exploration)
         rate = decayed(_RATE, _LAST_RATE, self.curve.steps.sum() / _RECENT)
         with threadpool_limits(1, user_api="blas"):
             for _ in range(_UPDATES + length // 2 if n else 0):

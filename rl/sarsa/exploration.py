@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import ndtr
 
 from ren.explicit import Array
 from rl.critic import LEVELS
@@ -16,6 +17,14 @@ def explore(best: Array, spread: float, rng: Generator) -> Array:
     half = (LEVELS - 1) / 2
     noisy = best.clip(-1, 1) + spread * rng.standard_normal(best.shape)
     return np.rint(noisy.clip(-1, 1) * half) / half
+
+
+def expected(best: Array, spread: float) -> Array:
+    """Return the mean of `explore`, leaving out its rounding: that of a clipped Gaussian."""
+    best = best.clip(-1, 1)
+    away = np.array([1 + best, 1 - best]) / spread
+    cut = np.exp(-(away**2) / 2) / np.sqrt(2 * np.pi) - away * ndtr(-away)
+    return best + spread * (cut[0] - cut[1])
 
 
 def decayed(first: float, last: float, done: float) -> float:

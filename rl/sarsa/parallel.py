@@ -13,7 +13,7 @@ from rl.critic import Critic
 from rl.curve import Curve
 from rl.environments.fleet import Fleet
 from rl.environments.task import REACH, STEPS, Task
-from rl.sarsa.agent import Agent
+from rl.sarsa.agent import Agent, Steps
 from rl.sarsa.exploration import decayed
 from youla.laws.writing import StrPath
 from youla.model.arguments import whole_number
@@ -101,8 +101,9 @@ class _Run:
         spread = decayed(_FIRST_SPREAD, _LAST_SPREAD, 1.5 * done)
         states, actions = fleet.states, self.actions
         costs, failed = fleet.step(task.inputs(actions))
+        failed |= task.lost(fleet.states)
         self.actions = agent.act(fleet.states, spread)
-        agent.remember(states, actions, costs, failed, fleet.states, self.actions)
+        agent.remember(Steps(states, actions, costs, failed, fleet.states, self.actions), spread)
         agent.update(_BATCH, min(_RATE, _LAST_RATE + 2 * _RATE * (1 - done)))
         self.totals += costs
         self.taken += 1
