@@ -19,7 +19,7 @@ _CURE = "Delete it to start again, or name another file"
 
 
 class Checkpoint:
-    """The file at `path`, for the one run that `identity` describes. A `path` of None keeps none."""
+    """The file at `path`, for the one run that `identity` describes. None keeps no file."""
 
     def __init__(self, path: StrPath | None, **identity: Any) -> None:
         self.path, self.identity = path, identity

@@ -73,7 +73,7 @@ class Critic:
         rows, u = self.coefficients(states).T.copy(), _batch(u, len(self.u_rest), "u")
         if u.shape[1] != len(rows):
             raise InputError(
-                f"states and u need one column for each scenario; found {len(rows)} and {u.shape[1]}"
+                f"states and u need as many scenarios; found {len(rows)} and {u.shape[1]}"
             )
         return ranking.score_each(rows, u.T.copy(), *self.room, self.levels)
 

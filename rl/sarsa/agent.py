@@ -19,9 +19,11 @@ from ren.explicit import Array
 from rl.critic import LEVELS, Critic
 from rl.environments.task import LOST, Task
 from rl.network import Network
-from rl.sarsa.exploration import expected, explore
+from rl.sarsa.exploration import expected, explore, scheduled
 
-DISCOUNT = 0.99
+# γ = 1 − 1 / horizon. Under a long horizon every state of a policy that always fails looks equally
+# bad, and learning stalls. So it grows, from a number of samples that such a policy survives.
+_FIRST_HORIZON, _HORIZON = 10.0, 100.0
 _PEAK_LAYERS, _VALUE_LAYERS = (32, 32), (64, 64)
 # Fixed gains on the outputs, so that one learning rate suits f and log p.
 _ROOT_GAIN, _BEND_GAIN, _FIRST_BEND = 0.1, 3.0, -7.0
@@ -71,10 +73,11 @@ class Agent:
         self._steps[(self._stored + np.arange(len(rows))) % len(self._steps)] = rows
         self._stored += len(rows)
 
-    def update(self, count: int, rate: float) -> None:
+    def update(self, count: int, rate: float, grown: float) -> None:
         """Move J(s, a) towards cost + γ·J(s′, a′) on `count` of the stored steps.
 
-        a′ is the action that was really taken next, exploration included.
+        a′ is the action that was really taken next, exploration included. The horizon is at its
+        full length once `grown` reaches 1.
         """
         drawn = self._steps[self.rng.integers(min(self._stored, len(self._steps)), size=count)]
         plant = self.task.problem.plant
@@ -92,7 +95,8 @@ class Agent:
         J = np.einsum("sk,sk->s", roots, roots) + regrets.sum(axis=1)
 
         now, then = J[:count], np.where(failed, 1, np.minimum(J[count:], 1))
-        target, size = (1 - DISCOUNT) * costs + DISCOUNT * then, now + _FLOOR
+        discount = 1 - 1 / scheduled(_FIRST_HORIZON, _HORIZON, grown)
+        target, size = (1 - discount) * costs + discount * then, now + _FLOOR
         slope = (((now - target) / size).clip(-_OUTLIER, _OUTLIER) / size)[:, None]
         by_value = np.hstack([2 * _ROOT_GAIN * roots[:count], _BEND_GAIN * regrets[:count]])
         self._updates += 1

@@ -14,7 +14,7 @@ from rl.curve import Curve
 from rl.environments.fleet import Fleet
 from rl.environments.task import REACH, STEPS, Task
 from rl.sarsa.agent import Agent, Steps
-from rl.sarsa.exploration import decayed, explore
+from rl.sarsa.exploration import explore, scheduled
 from youla.errors import InputError
 from youla.laws.writing import StrPath
 from youla.model.arguments import real_array, whole_number
@@ -24,7 +24,7 @@ _RECENT = 20_000  # the steps that are learnt from
 _BATCH, _UPDATES = 128, 200  # and one more update for every two steps of the episode
 _RATE, _LAST_RATE = 2e-3, 3e-4
 _FIRST_SPREAD, _LAST_SPREAD = 0.6, 0.15
-_EPISODES = 40  # over which the spread decays
+_DECAYING, _GROWING = 40, 20  # the episodes over which the spread decays, and the horizon grows
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class EpisodeLearner:
     @property
     def exploration(self) -> float:
         """The next episode's noise on the greedy action: σ, as a share of half the range."""
-        return decayed(_FIRST_SPREAD, _LAST_SPREAD, len(self._episodes) / _EPISODES)
+        return scheduled(_FIRST_SPREAD, _LAST_SPREAD, len(self._episodes) / _DECAYING)
 
     @property
     def curve(self) -> Curve:
@@ -90,10 +90,10 @@ class EpisodeLearner:
         failed, following = np.arange(n) == length - 1, np.roll(actions, -1, axis=1)[:, :n]
         taken = (states[:, :n], actions[:, :n], costs[:n])
         agent.remember(Steps(*taken, failed, states[:, 1 : n + 1], following), self.exploration)
-        rate = decayed(_RATE, _LAST_RATE, self.curve.steps.sum() / _RECENT)
+        rate = scheduled(_RATE, _LAST_RATE, float(self.curve.steps.sum()) / _RECENT)
         with threadpool_limits(1, user_api="blas"):
             for _ in range(_UPDATES + length // 2 if n else 0):
-                agent.update(_BATCH, rate)
+                agent.update(_BATCH, rate, grown=len(self._episodes) / _GROWING)
         self._episodes.append([length, task.worst * costs.mean(), self.exploration])
         self._file.write(agent.rng, self._snapshot())
 

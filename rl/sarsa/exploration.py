@@ -27,6 +27,6 @@ def expected(best: Array, spread: float) -> Array:
     return best + spread * (cut[0] - cut[1])
 
 
-def decayed(first: float, last: float, done: float) -> float:
-    """Return a value that falls geometrically from `first` to `last` as `done` goes to 1."""
+def scheduled(first: float, last: float, done: float) -> float:
+    """Return a value that moves geometrically from `first` to `last` as `done` goes to 1."""
     return first * (last / first) ** min(done, 1.0)

@@ -14,7 +14,7 @@ from rl.curve import Curve
 from rl.environments.fleet import Fleet
 from rl.environments.task import REACH, STEPS, Task
 from rl.sarsa.agent import Agent, Steps
-from rl.sarsa.exploration import decayed
+from rl.sarsa.exploration import scheduled
 from youla.laws.writing import StrPath
 from youla.model.arguments import whole_number
 from youla.model.problem import Problem
@@ -25,7 +25,7 @@ _FULL, _SHORT = 16, 48
 _SHORT_STEPS, _SHORT_REACH = 120, 1.5
 _RECENT = 600  # the steps of each plant that are learnt from
 _BATCH, _RATE, _LAST_RATE = 256, 2e-3, 5e-5
-_FIRST_SPREAD, _LAST_SPREAD = 0.8, 0.12
+_FIRST_SPREAD, _LAST_SPREAD = 0.6, 0.12
 _REPORT = 100  # steps between calls of `progress`
 
 
@@ -43,7 +43,7 @@ def train(
     progress: Callable[[str, float], None] | None = None,
     checkpoint: StrPath | None = None,
     *,
-    steps: int = 13_500,
+    steps: int = 9_000,
 ) -> Training:
     """Learn a critic for `problem` by SARSA, from nothing but the costs of simulated episodes.
 
@@ -98,13 +98,13 @@ class _Run:
 
     def step(self) -> None:
         task, fleet, agent, done = self.task, self.fleet, self.agent, self.taken / self.steps
-        spread = decayed(_FIRST_SPREAD, _LAST_SPREAD, 1.5 * done)
+        spread = scheduled(_FIRST_SPREAD, _LAST_SPREAD, 1.5 * done)
         states, actions = fleet.states, self.actions
         costs, failed = fleet.step(task.inputs(actions))
         failed |= task.lost(fleet.states)
         self.actions = agent.act(fleet.states, spread)
         agent.remember(Steps(states, actions, costs, failed, fleet.states, self.actions), spread)
-        agent.update(_BATCH, min(_RATE, _LAST_RATE + 2 * _RATE * (1 - done)))
+        agent.update(_BATCH, min(_RATE, _LAST_RATE + 2 * _RATE * (1 - done)), grown=3 * done)
         self.totals += costs
         self.taken += 1
 
