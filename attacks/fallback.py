@@ -52,7 +52,9 @@ def under_attack(problem: Problem) -> Problem:
         wider = {name: np.hstack([getattr(plant, name), more]) for name, more in columns.items()}
         plant = replace(plant, **wider)  # type: ignore[arg-type]
     scales = natural_scales(plant, attack.size(plant.nd))
-    return replace(problem, plant=plant, disturbance=attack, disturbed=True, scales=scales)
+    attacked = replace(problem, plant=plant, disturbance=attack, disturbed=True, scales=scales)
+    # A brisk move to a set-point would spend the input that is needed to hold out.
+    return replace(attacked, plan_share=0.08)
 
 
 def design_fallback(problem: Problem, seed: int = 0, progress: Progress | None = None) -> Design:

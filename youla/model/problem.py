@@ -1,7 +1,7 @@
 """One design problem, checked and complete."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +31,8 @@ class Problem:
     The limits are in the user's units. `tracked` numbers the measurements that follow `reference`.
     Unless `disturbed`, the user gave no disturbance: `disturbance` is then a small load that laws
     are tuned on, and unseen scenarios are without it. `norms` is the cost where that is built in,
-    and otherwise the sum of built-in norms that is nearest to `own_cost`.
+    and otherwise the sum of built-in norms that is nearest to `own_cost`. A governor may plan
+    inputs up to `plan_share` of their range away from their steady values.
     """
 
     plant: Plant
@@ -56,6 +57,7 @@ class Problem:
     constraints: Callable[..., Any] | None
     margin: Margin
     scales: Scales
+    plan_share: float = field(default=np.inf, kw_only=True)
 
     @cached_property
     def model(self) -> Plant:

@@ -47,7 +47,7 @@ class Governor:
     def __init__(self, problem: Problem, fallback: Array, size: Array, neurons: int) -> None:
         model, steady, inner = problem.model, problem.steady, nearest(problem)
         n, m, k, amplitude = model.nx, model.nu, inner.ny, amplitudes(problem)
-        room = inner.nv + 3 * neurons + 2 * n + 9 * m + 3 * k + 4 * problem.nr + 2
+        room = inner.nv + 3 * neurons + 2 * n + 10 * m + 3 * k + 4 * problem.nr + 2
         circuit = Circuit(problem.nr, n + m + problem.nr + 2, room)
         x, before = circuit.states(n), circuit.states(m)
         p = circuit.neurons(circuit.embed(inner, circuit.inputs))
@@ -60,7 +60,11 @@ class Governor:
         first = Layer.add(circuit, distance, level, neurons - neurons // 3)
         second = Layer.add(circuit, np.vstack([distance, first.outputs]), level, neurons // 3)
         wanted = circuit.neurons(steady.u @ aimed)
-        kept = _recoverable(circuit, problem, x, wanted, size)
+        spare = problem.plan_share * (problem.room[1] - problem.room[0])
+        kept = wanted
+        if np.isfinite(spare).any():
+            kept = steady.u @ aimed + circuit.neurons(wanted - steady.u @ aimed, -spare, spare)
+        kept = _recoverable(circuit, problem, x, kept, size)
         limited = actuate(circuit, kept, before, problem.room, problem.du_limits)
 
         safe = steady.u @ p - fallback @ (x - steady.x @ p)
