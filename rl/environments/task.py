@@ -148,8 +148,9 @@ class Task:
         return ~(((low <= y) & (y <= high)).all(axis=0) & np.isfinite(states).all(axis=0))
 
     def lost(self, states: Array) -> Array:
-        """Return which states have run away. Training ends there, since no limit may."""
-        return (np.abs(states.T) > LOST * self.scale).any(axis=1) & self.problem.can_run_away
+        """Return which states have run away. That ends training's episodes where no limit does."""
+        farthest = np.abs(states.T / self.scale).max(axis=1)
+        return (farthest > LOST) & self.problem.can_run_away
 
     def _output(self, states: Array, acting: Array) -> Array:
         real = self.problem.nonlinear

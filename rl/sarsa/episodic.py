@@ -126,7 +126,8 @@ class EpisodeLearner:
 def simulated_episode(task: Task, critic: Critic, exploration: float, rng: Generator) -> Episode:
     """Do in simulation what a rig does with the learner's `critic` and `exploration`."""
     fleet, failed = Fleet.start(task, rng, 1, REACH), False
-    states, inputs = [fleet.states], []
+    states = [fleet.states]
+    inputs: list[Array] = []
     while not failed and len(inputs) < STEPS:
         best = task.actions(critic.greedy(fleet.states))
         inputs.append(task.inputs(explore(best, exploration, rng)))
