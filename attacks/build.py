@@ -17,6 +17,7 @@ from attacks.problems import require_guardable
 from attacks.rehearsal import Rehearsal
 from attacks.running import Parts
 from attacks.supervisor import Supervisor
+from ren.explicit import Array, Explicit
 from rl.critic import Critic
 from youla.baselines import Objective, tune_pid
 from youla.errors import FileError, InfeasibleError, InputError, TooLargeError
@@ -24,6 +25,7 @@ from youla.laws.controller import Controller
 from youla.laws.writing import StrPath
 from youla.model.arguments import whole_number
 from youla.model.problem import Problem
+from youla.model.scenarios import Run, Scenarios
 from youla.simulation.simulator import Stepping
 from youla.synthesis.candidates import Progress
 
@@ -107,7 +109,7 @@ def build(
     corrective
         "youla" for the fallback, or "sarsa" for the critic's own policy.
     watermark
-        Its size, as a share of half the input's range.
+        The share by which the watermark may raise the problem's cost; 0 leaves it out.
     """
     require_guardable(problem)
     seed, report = whole_number(seed, "seed", 0), progress or (lambda stage, done: None)
@@ -133,14 +135,13 @@ def build(
     parts = Parts(
         *fitting.fit_observers(problem, run, fitted),
         calibration.UNSET,
-        fitting.fit_switch(problem, watermark),
+        fitting.fit_switch(problem),
         critic,
         _trusted(rehearsal, fitted),
         fallback,
         problem.tracked,
     )
-    marked, _, health = rehearsal.watched(usual, parts, seed)
-    cost = problem.norms_cost(marked).mean() / problem.norms_cost(run).mean() - 1
+    parts, cost, health = _affordable(rehearsal, parts, usual, run, watermark)
 
     peaks, hours = _peaks(
         rehearsal, parts, samples, watching, _within(report, "thresholds", 0.87, 1)
@@ -153,7 +154,7 @@ def build(
     return Guard(
         Supervisor(replace(parts, thresholds=thresholds), _dt(problem), problem.y_rest, key),
         nominal,
-        Calibration(float(false_alarms), hours, rates, normal, float(cost)),
+        Calibration(float(false_alarms), hours, rates, normal, cost),
     )
 
 
@@ -164,7 +165,7 @@ def _tuned_pid(problem: Problem, rng: Generator) -> Stepping:
     return controller
 
 
-def _trusted(rehearsal: Rehearsal, rng: Generator) -> Any:
+def _trusted(rehearsal: Rehearsal, rng: Generator) -> Explicit:
     """Fit the trusted law, with a dither that shows how the nominal follows the applied input."""
     problem, scenarios = rehearsal.problem, rehearsal.draw(rng, 32)
     size = 0.03 * fitting.half_range(problem)[:, None]
@@ -175,9 +176,24 @@ def _trusted(rehearsal: Rehearsal, rng: Generator) -> Any:
     return imitate(problem, run.y + scenarios.noise, run.r, applied, commands)
 
 
+def _affordable(
+    rehearsal: Rehearsal, parts: Parts, scenarios: Scenarios, unmarked: Run, budget: float
+) -> tuple[Parts, float, Array]:
+    """Shrink the watermark to its `budget`. Return the parts, its cost, and the health under it."""
+    cost_of, factor = rehearsal.problem.norms_cost, float(budget > 0)
+    while True:
+        size = factor * parts.switch.watermark
+        parts = replace(parts, switch=parts.switch._replace(watermark=size))
+        run, _, health = rehearsal.watched(scenarios, parts, 0)
+        cost = float(cost_of(run).mean() / cost_of(unmarked).mean() - 1) if size.any() else 0.0
+        if not cost > budget:
+            return parts, cost, health
+        factor = 0.95 * np.sqrt(budget / cost)
+
+
 def _peaks(
     rehearsal: Rehearsal, parts: Parts, samples: int, rng: Generator, progress: Progress
-) -> tuple[Any, float]:
+) -> tuple[Array, float]:
     """Return the statistics' peaks over at least `samples`, and the hours that these came to."""
     length = _JOINED * rehearsal.problem.horizon
     batches = -(-samples // (length * _WIDEST))
@@ -215,7 +231,9 @@ def _require_choices(corrective: Any, fallback: Any, watermark: Any) -> None:
     if corrective == "sarsa" and fallback is not None:
         raise InputError('corrective="sarsa" has no use for a fallback; leave one of them out')
     if not (isinstance(watermark, Real) and 0 <= float(watermark) <= 0.5):
-        raise InputError(f"watermark must be a share from 0 to 0.5; found {watermark!r}")
+        raise InputError(
+            f"watermark must be a share of the cost, from 0 to 0.5; found {watermark!r}"
+        )
 
 
 def _require_parts(problem: Problem, nominal: Any, critic: Any, fallback: Any) -> None:

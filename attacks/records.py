@@ -24,9 +24,9 @@ from youla.laws.records import CertificateRecord, ControllerRecord, ExplicitReco
 # signals; z the curvature's factors and k its terms; p is x and u, and q is s and y.
 _AXES: dict[Any, str] = {
     Model: "ss su ys zp z k3 xk",
-    Observer: "sy yy uq xr x",
-    Sifter: "ff fu yf ff y ff y y y y ysy yyy yff y y y",
-    Thresholds: "t -",
+    Observer: "sy yy uq uy xr x",
+    Sifter: "ff fu yf ff y ff f y y y y ysy yyy yff y y y",
+    Thresholds: "t t",
     Switch: "u u u u u -",
 }
 _STAGES = {
@@ -91,8 +91,8 @@ class SupervisorRecord(Record):
             and sizes["z"] >= nu
             and np.isin(model.factors, range(sizes["z"] + 1)).all()
             and set(self.tracked) <= set(range(ny))
-            and (thresholds.statistics > 0).all()
-            and min(thresholds.fused, switch.dwell) > 0
+            and (np.array(thresholds) > 0).all()
+            and switch.dwell > 0
             and np.array_equal([switch.low, switch.high], critic.room)
         ):
             raise InputError("its observers, thresholds and limits do not fit together")
@@ -104,7 +104,7 @@ class SupervisorRecord(Record):
             model._replace(factors=model.factors.astype(np.int64)),
             observer,
             sifter,
-            thresholds._replace(fused=float(thresholds.fused)),
+            thresholds,
             switch._replace(dwell=int(switch.dwell)),
             critic,
             trusted,

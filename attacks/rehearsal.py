@@ -40,8 +40,7 @@ class Rehearsal:
         def between(y: Array, command: Array, r: Array, last: Array) -> Array:
             wanted = command if dither is None else command + dither[len(commands)]
             commands.append(command)
-            moved = np.clip(wanted, *(last + end[:, None] for end in problem.du_limits))
-            return np.clip(moved, *(end[:, None] for end in problem.room))
+            return limited(problem, wanted, last)
 
         return self._run(scenarios, between), np.array(commands)
 
@@ -71,12 +70,8 @@ class Rehearsal:
             )
 
     def _run(self, scenarios: Scenarios, between: Between) -> Run:
-        problem, nominal, true = self.problem, self.nominal, self.problem.nonlinear
-        sizes = scenarios.count, problem.plant.ny, problem.nr, problem.plant.nu
-        if isinstance(nominal, Controller) and _shares_rest(nominal, problem):
-            controller = follower(nominal.law, *sizes)
-        else:
-            controller = Copies(nominal, sizes[0], problem.u_rest, problem.y_rest, problem.tracked)
+        problem, true = self.problem, self.problem.nonlinear
+        controller = started(self.nominal, problem, scenarios.count)
         plant = true if true and true.scenarios >= _BATCHED else problem.plant
         return simulate(plant, _Loop(problem, controller, between), scenarios)
 
@@ -106,6 +101,17 @@ class _Idle:
         return applied
 
 
-def _shares_rest(controller: Controller, problem: Problem) -> bool:
-    rest = np.append(controller.u_rest, controller.y_rest)
-    return np.array_equal(rest, np.append(problem.u_rest, problem.y_rest))
+def started(nominal: Stepping, problem: Problem, count: int) -> Follower:
+    """A saved law for this very operating point runs compiled, and any other as copies."""
+    if isinstance(nominal, Controller) and all(
+        np.array_equal(getattr(nominal, part), getattr(problem, part))
+        for part in ("u_rest", "y_rest", "tracked")
+    ):
+        return follower(nominal.law, count, problem.plant.ny, problem.nr, problem.plant.nu)
+    return Copies(nominal, count, problem.u_rest, problem.y_rest, problem.tracked)
+
+
+def limited(problem: Problem, wanted: Array, last: Array) -> Array:
+    """Return what the actuator makes of inputs of shape (..., channel, scenario), after `last`."""
+    moved = np.clip(wanted, *(last + end[:, None] for end in problem.du_limits))
+    return np.clip(moved, *(end[:, None] for end in problem.room))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attacks.detection import detectors, isolation, modes, observer
-from attacks.detection.detectors import CEILING, DETECTORS, PARITY, WATERMARK
+from attacks.detection.detectors import DETECTORS, PARITY
 from attacks.detection.following import Follower, Law, follower
 from ren.explicit import Array, Explicit
 from ren.kernel import Program
@@ -17,6 +17,8 @@ from rl.critic import Critic
 from youla.errors import InputError
 from youla.laws.controller import Controller
 from youla.model.arguments import whole_number
+
+_DEAF = 2.0  # with this much `Evidence.unheard`, the readings do not answer the input
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +104,7 @@ class Running:
         if reference is not None:
             self._follow(self._rows(reference, "reference", self._reference))
         model, switch, applied, t = parts.model, parts.switch, switched.applied, self._time
-        limits, r = parts.thresholds.statistics, self._reference
+        limits, r = parts.thresholds.fused, self._reference
 
         isolation.sift(model, parts.sifter, sifted, observed, y, applied, t, limits[PARITY])
         observer.observe(
@@ -117,8 +119,8 @@ class Running:
         sound = np.isfinite(command).all(axis=1)
         expected = self._trusted.step(sifted.read.T, r.T, applied.T).T.copy()
         detectors.detect(
-            parts.thresholds, switch, self.evidence, observed, sifted, switched, health, command,
-            expected, t,
+            parts.thresholds, parts.observer, switch, self.evidence, observed, sifted, switched,
+            health, command, expected, t,
         )  # fmt: skip
 
         if self._corrective is None:
@@ -130,7 +132,7 @@ class Running:
         if raised is None:
             raised = np.zeros_like(sound) if self._row is None else (scores[self._row] > 1) | ~sound
         calm = (observed.activity <= 1) & ~sifted.doubted
-        deaf = self.evidence.statistics[:, WATERMARK] >= CEILING * limits[WATERMARK]
+        deaf = self.evidence.unheard > _DEAF
         hold = modes.HOLD if alarm is None else 0
         modes.decide(
             switch, switched, command, corrective, raised, hold, calm, sifted.lost | deaf, t

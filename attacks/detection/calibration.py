@@ -3,18 +3,19 @@
 import numpy as np
 from scipy.stats import nbinom
 
-from attacks.detection.detectors import DISTANCE, PARITY, STATISTICS, Thresholds
+from attacks.detection.detectors import DISTANCE, FORCE, STATISTICS, Thresholds
 from ren.explicit import Array
 
 BLOCK = 25  # samples that give one peak. An alarm that spans two blocks counts twice.
 # Runs long enough for this many alarms at the requested rate must stay under it, but for this risk.
 _JUDGED, _RISK = 100, 0.005
-_PARITY_SHARE = 0.1  # of the fused detector's alarms
+# How the fusion's alarms are shared. The force has most: it must tell pushes from attacks.
+_SHARES = (0.01, 0.01, 0.01, 0.01, 0.05, 0.05, 0.1, 0.03, 0.65, 0.08)
 # The least thresholds, for a statistic that normal operation leaves at zero. A distance under a
 # hundredth of the input's range may be round-off on another processor.
 _FLOORS = np.where(np.arange(len(STATISTICS)) == DISTANCE, 0.01, 1.0)
 
-UNSET = Thresholds(np.full(len(STATISTICS), np.inf), 1.0)
+UNSET = Thresholds(*np.full((2, len(STATISTICS)), np.inf))
 
 
 def allowed_alarms(expected: float) -> int:
@@ -30,18 +31,18 @@ def allowed_alarms(expected: float) -> int:
 def calibrate(peaks: Array, expected: float) -> tuple[Thresholds, Array]:
     """Return thresholds for `peaks` of shape (block, statistic), and each detector's alarms."""
     allowed = allowed_alarms(expected)
-    limits = np.maximum(_passed_by(peaks, allowed), _FLOORS)
-    # Too few peaks may pass the parity's to place it by counting, so its tail is extended.
-    limits[PARITY] = max(_extended(peaks[:, PARITY], _PARITY_SHARE * (allowed + 1)), 1.0)
-    scores = peaks / limits
-    health = max(1.0, _passed_by(scores[:, :DISTANCE].max(axis=1), allowed))
-    limits[:DISTANCE] *= health
-    scores = peaks / limits
-    alone = np.column_stack([scores[:, :DISTANCE].max(axis=1), scores[:, DISTANCE:PARITY]])
-    spare = max(allowed - int(np.ceil(_PARITY_SHARE * allowed)), 0)
-    fused = float(max(1.0, _passed_by(alone.max(axis=1), spare)))
-    together = np.maximum(alone.max(axis=1) / fused, scores[:, PARITY])
-    return Thresholds(limits, fused), (np.column_stack([alone, together]) > 1).sum(axis=0)
+    alone = np.maximum(_passed_by(peaks, allowed), _FLOORS)
+    # A share of the alarms is too few to place a threshold by counting, so the tails are extended.
+    placed = [
+        _extended(own, part * (allowed + 1)) for own, part in zip(peaks.T, _SHARES, strict=True)
+    ]
+    fused = np.maximum(placed, _FLOORS)
+    for limits, group in ((alone, slice(DISTANCE)), (fused, slice(None))):
+        factor = _passed_by((peaks / limits)[:, group].max(axis=1), allowed)
+        limits[group] = np.maximum(limits * factor, _FLOORS)[group]
+    over = peaks > alone
+    alarms = over[:, :DISTANCE].any(axis=1), over[:, DISTANCE:FORCE], (peaks > fused).any(axis=1)
+    return Thresholds(alone, fused), np.column_stack(alarms).sum(axis=0)
 
 
 def _passed_by(peaks: Array, count: int) -> Array:

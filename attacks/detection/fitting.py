@@ -16,6 +16,7 @@ from youla.model.scenarios import Run
 from youla.synthesis.lqg import disturbance_models
 
 _ABSENT = float(np.finfo(np.float32).max)  # a limit that is not there
+_WATERMARK = 0.05  # of half the input's range, at most
 _TERMS = 8  # of the curvature, at most
 _LOAD_POLE, _LOAD_STEP = 0.98, 0.3  # of an unknown load, whose white part has its full size
 
@@ -24,10 +25,10 @@ def half_range(problem: Problem) -> Array:
     return (problem.u_limits[1] - problem.u_limits[0]) / 2
 
 
-def fit_switch(problem: Problem, watermark: float) -> Switch:
-    """`watermark` is a share of half the input's range. It takes at most a fifth of a move."""
+def fit_switch(problem: Problem) -> Switch:
+    """Return the limits, with the largest watermark. That takes at most a fifth of a move."""
     down, up = np.clip(problem.du_limits, -_ABSENT, _ABSENT) * (1 - 1e-9)
-    size = np.minimum(watermark * half_range(problem), np.minimum(-down, up) / 10)
+    size = np.minimum(_WATERMARK * half_range(problem), np.minimum(-down, up) / 10)
     return Switch(*np.array(problem.room), down, up, size, problem.horizon // 8)  # type: ignore[call-arg]
 
 
@@ -56,7 +57,9 @@ def fit_observers(problem: Problem, run: Run, rng: Generator) -> tuple[Model, Ob
     model = Model(*_plain(A, B, C), *_curvature(problem, extent, rng))  # type: ignore[call-arg]
     unexplained = np.hstack([np.zeros((nx, nx)), A[:nx, nx:], gain[:nx]])
     force = np.linalg.lstsq(plant.B2 / floor[:, None], unexplained / floor[:, None])[0]
-    observer = Observer(*_plain(gain, whiten, force, target, envelope))
+    along = force[:, len(A) :] @ np.linalg.inv(whiten)
+    along /= np.linalg.norm(along, axis=1, keepdims=True) + 1e-300
+    observer = Observer(*_plain(gain, whiten, force, along, target, envelope))
     without = [_riccati(A, C, Q, R, P, kept, WINDOW)[:2] for kept in ~np.eye(plant.ny, dtype=bool)]
     return model, observer, _sifter(problem, extent, *map(np.array, zip(*without, strict=True)))
 
@@ -85,15 +88,14 @@ def _sifter(problem: Problem, extent: Array, gains: Array, whitens: Array) -> Si
     high = np.where(np.isfinite(safe_high), safe_high + wide, 100 * wide)
     tolerated = np.minimum(room / 4, 10 * wide) ** 2
 
-    restarts, drift = [], []
+    restarts, spare = [], []
     for j, kept in enumerate(~np.eye(ny, dtype=bool)):
         restarts.append(_riccati(A, C, Q, np.diag(R), P, kept, WINDOW)[2])
         later = _riccati(A, C, Q, np.diag(R), P, kept, problem.horizon // 4)[2]
-        # A channel that can be done without for long is believed little; the others are needed.
-        drift.append(10.0 if C[j] @ later @ C[j] < tolerated[j] else 0.01)
-    start = P + np.diag(np.pad(extent**2, (0, len(A) - nx)))
+        spare.append(C[j] @ later @ C[j] < tolerated[j])
+    unknown = np.pad(extent**2, (0, len(A) - nx))
     safe = np.clip([safe_low, safe_high], -_ABSENT, _ABSENT)
-    arrays = A, B, C, Q, R, start, low, high, usual, drift, gains, whitens, restarts, *safe
+    arrays = A, B, C, Q, R, P, unknown, low, high, usual, spare, gains, whitens, restarts, *safe
     return Sifter(*_plain(*arrays, tolerated))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from attacks.detection.algebra import assign, compiled, dot
 from attacks.detection.observer import (
+    SETTLING,
     Model,
     Observed,
     add_curvature,
@@ -22,19 +23,24 @@ from attacks.detection.observer import (
 )
 from ren.explicit import Array
 
-WINDOW = 12  # samples by which a restart goes back, and for which a new estimate settles
+WINDOW = 12  # samples by which a restart goes back
+_STARTING = 40  # samples that it takes to learn the state of a plant that is found in motion
 _PROBATION = 25  # samples for which a suspect must agree with the rest
 _RATE = 0.2  # of the running means
 _JUMP = 25.0  # a squared residual of this many variances is a jump of the offset
-_ROUGH = 3.0  # squared residuals count as noise beyond this many of their usual variances
+# How much of a suspect's noise is taken to move its offset: nearly all if the plant can be held
+# without that reading, and little if its level is needed.
+_LOOSE, _FIRM = 10.0, 0.01
+_BENEFIT = 2.0  # of the doubt, in misfit: blaming a spare reading wrongly is the worse mistake
 _CURVATURE = 0.5  # the share of the model's curvature that is doubted
 
 
 class Sifter(NamedTuple):
-    """The filter, over [x, forces and other loads, each sensor's offset], with the covariances Q, R.
+    """The filter over [x, forces and other loads, each sensor's offset], with covariances Q and R.
 
-    `start` is its first covariance. A reading outside [`low`, `high`] is missing. `usual` is each
-    channel's variance given the others, and `drift` how much of any excess moves its offset.
+    It starts at rest with the covariance `steady`. If the first reading says otherwise, the
+    variances `unknown` are added. A reading outside [`low`, `high`] is missing. `usual` is each
+    channel's variance given the others, and `spare` is 1 if the plant can long be held without it.
     `gains`, `whitens` and `restarts` hold, for each channel, the observer that goes without it and
     the covariance that this leaves. The estimate is lost once it is outside [`safe_low`,
     `safe_high`], or a suspect's variance exceeds `tolerated`.
@@ -45,11 +51,12 @@ class Sifter(NamedTuple):
     C: Array
     Q: Array
     R: Array
-    start: Array
+    steady: Array
+    unknown: Array
     low: Array
     high: Array
     usual: Array
-    drift: Array
+    spare: Array
     gains: Array
     whitens: Array
     restarts: Array
@@ -62,6 +69,7 @@ class Sifted(NamedTuple):
     """`probation` counts down the samples until a suspect is trusted again; 0 is trusted.
 
     `history` is a ring of [the observer's state, the input that followed, the next reading].
+    A suspect has `excess` noise, and `left` is its last residual after the update.
     `read` is y with gaps filled, and `mended` has the suspects replaced too. `parity` is the
     surprise among the trusted channels. The last two are scratch.
     """
@@ -70,14 +78,16 @@ class Sifted(NamedTuple):
     P: Array
     history: Array
     mean: Array
+    left: Array
     excess: Array
     probation: Array
     read: Array
     mended: Array
     parity: Array
+    starting: Array
+    settling: Array
     doubted: Array
     lying: Array
-    settling: Array
     lost: Array
     work: Array
     product: Array
@@ -87,11 +97,12 @@ def at_rest(model: Model, sifter: Sifter, count: int) -> Sifted:
     (ny, n), nu = sifter.C.shape, sifter.B.shape[1]
     return Sifted(
         np.zeros((count, n)),
-        np.tile(sifter.start, (count, 1, 1)),
+        np.tile(sifter.steady, (count, 1, 1)),
         np.zeros((count, WINDOW, len(model.A) + nu + ny)),
-        *np.zeros((5, count, ny)),
+        *np.zeros((6, count, ny)),
         np.zeros(count),
-        *np.zeros((4, count), bool),
+        *np.zeros((2, count), np.int64),
+        *np.zeros((3, count), bool),
         np.zeros((5, max(n, len(model.A)))),
         np.zeros((n, n)),
     )  # type: ignore[call-arg]
@@ -155,7 +166,7 @@ def _restart(model: Model, sifter: Sifter, m: Sifted, s: int, t: int, z: Array) 
     blamed, least = 0, np.inf
     for j in range(len(model.C)):
         assign(state, m.history[s, (t + 1) % WINDOW], size)
-        misfit = 0.0
+        misfit = _BENEFIT * sifter.spare[j]
         for k in range(WINDOW):
             row = m.history[s, (t + 1 + k) % WINDOW]
             predict(model, state, row[size : size + nu], force, work, z)
@@ -173,14 +184,18 @@ def _restart(model: Model, sifter: Sifter, m: Sifted, s: int, t: int, z: Array) 
 def _hear_suspect(sifter: Sifter, m: Sifted, s: int, j: int, y: float, alone: bool) -> None:
     x, P, c, Pc, usual = m.state[s], m.P[s], sifter.C[j], m.work[0], sifter.usual[j]
     b = len(x) - len(sifter.C) + j
-    # With no trusted channel left, even a poor reading's level is needed.
-    P[b, b] += (sifter.drift[j] if alone else min(sifter.drift[j], 0.01)) * m.excess[s, j]
-    square = (y - dot(c, x)) ** 2
+    if P[b, b] == 0:  # a new suspect, whose offset may be as large as could pass unseen
+        P[b, b] = _JUMP * usual
+    spared = sifter.spare[j] and alone
+    P[b, b] += (_LOOSE if spared else _FIRM) * m.excess[s, j]
+    # Only the residual's changes count as noise, since its level may be the estimate's own error.
+    square = (y - dot(c, x) - m.left[s, j]) ** 2
     most = _JUMP * (_variance(P, c, Pc) + sifter.R[j] + m.excess[s, j])
     if square > most:
         P[b, b] += square
-    m.excess[s, j] += _RATE * (max(min(square, most) - _ROUGH * usual, 0.0) - m.excess[s, j])
+    m.excess[s, j] += _RATE * (max(2 * min(square, most) - usual, 0.0) - m.excess[s, j])
     _update(x, P, c, y, sifter.R[j] + m.excess[s, j], Pc)
+    m.left[s, j] = y - dot(c, x)
     honest = m.excess[s, j] < _JUMP * usual and x[b] ** 2 < _JUMP / 2 * (P[b, b] + usual)
     m.probation[s, j] = m.probation[s, j] - 1 if honest else _PROBATION
     if m.probation[s, j] == 0:
@@ -189,7 +204,7 @@ def _hear_suspect(sifter: Sifter, m: Sifted, s: int, j: int, y: float, alone: bo
         assign(unit, unit, 0)
         unit[b] = 1.0
         _update(x, P, unit, 0.0, 1e-3 * sifter.R[j], Pc)
-        x[b] = m.excess[s, j] = 0.0
+        x[b] = m.left[s, j] = m.excess[s, j] = 0.0
         for i in range(len(x)):
             P[i, b] = P[b, i] = 0.0
 
@@ -236,16 +251,20 @@ def sift(
         for j in range(ny):
             square = (y[s, j] - dot(sifter.C[j], x)) ** 2
             most = threshold * (_variance(P, sifter.C[j], Pc) + sifter.R[j])
-            jumps = probation[j] == 0 and t >= WINDOW and square > most
-            if jumps or not sifter.low[j] <= y[s, j] <= sifter.high[j]:
+            jumps = square > most and probation[j] == 0 and not m.starting[s]
+            if not sifter.low[j] <= y[s, j] <= sifter.high[j] or (jumps and t > 0):
                 probation[j] = _PROBATION
+            elif t == 0 and not m.starting[s] and y[s, j] ** 2 > _JUMP * sifter.R[j]:
+                m.starting[s] = _STARTING
+                for i in range(len(x)):
+                    P[i, i] += sifter.unknown[i]
             suspects += probation[j] > 0
 
         # One that creeps shows in the residuals' mean, and has to be taken out again.
         sudden = lasting = 0.0
         for j in range(ny):
             e = 0.0 if probation[j] else _update(x, P, sifter.C[j], y[s, j], sifter.R[j], Pc)
-            e *= t >= WINDOW
+            e *= not m.starting[s]
             m.mean[s, j] += _RATE * (e - m.mean[s, j])
             sudden, lasting = sudden + e**2, lasting + m.mean[s, j] ** 2
         m.parity[s] = max(sudden, (2 / _RATE - 1) * lasting)
@@ -259,4 +278,6 @@ def sift(
         _report(sifter, m, s, y[s])
         assign(row[size + nu :], m.mended[s], ny)
         m.doubted[s] = suspects > 0
-        m.settling[s] = t < WINDOW or (m.doubted[s] and not m.lying[s])
+        afresh = m.starting[s] > 0 or (m.doubted[s] and not m.lying[s])
+        m.settling[s] = SETTLING if afresh else max(m.settling[s] - 1, 0)
+        m.starting[s] = max(m.starting[s] - 1, 0)

@@ -13,7 +13,9 @@ NOMINAL, CORRECTIVE, STOPPED = range(3)
 HOLD = 5  # samples for which an alarm outlasts its score, so that it does not flicker
 _LONGEST = 64  # dwells
 _FORGIVEN = 16  # a dwell is halved after nominal operation for this many times its length
-_CHIP = 4  # samples for which the watermark keeps its sign
+# The watermark has a random sign for this many samples and then the other, so that an integrator
+# which follows the applied input does not add it up.
+_CHIP = 3
 
 
 class Switch(NamedTuple):
@@ -89,9 +91,9 @@ def decide(
             last, wanted = m.applied[s, i], command[s, i]
             if m.mode[s] == CORRECTIVE or not np.isfinite(wanted):
                 wanted = corrective[s, i] if np.isfinite(corrective[s, i]) else last
-            if t % _CHIP == 0:
+            if t % (2 * _CHIP) == 0:
                 m.random[s, i] = (1664525 * m.random[s, i] + 1013904223) & 0xFFFFFFFF
-            mark = switch.watermark[i] * (1 - 2 * (m.random[s, i] >> 31))
+            mark = switch.watermark[i] * (1 - 2 * ((m.random[s, i] >> 31) ^ (t // _CHIP & 1)))
             if m.mode[s] == STOPPED:
                 wanted = mark = 0.0
             plain = allowed(switch, i, last, wanted)

@@ -7,6 +7,8 @@ import numpy as np
 from attacks.detection.algebra import assign, clip, compiled, dot
 from ren.explicit import Array
 
+SETTLING = 8  # samples for which the residuals of an observer that has started again are muted
+
 
 class Model(NamedTuple):
     """s⁺ = A s + B u + weights·φ and y = C s, where s is the plant's x and then its disturbance's.
@@ -27,13 +29,15 @@ class Model(NamedTuple):
 class Observer(NamedTuple):
     """s += `gain`·e for the residual e, and `whiten`·e has unit variance.
 
-    The force that acted beside the applied input is estimated as `force`·[s; e]. A reference r is
-    met in the state `target`·r, and normal operation stays within ±`envelope` of that.
+    The force that acted beside the applied input is estimated as `force`·[s; e], and each row of
+    `along` is the direction in which one moves the whitened residual. A reference r is met in the
+    state `target`·r, and normal operation stays within ±`envelope` of that.
     """
 
     gain: Array
     whiten: Array
     force: Array
+    along: Array
     target: Array
     envelope: Array
 
@@ -117,7 +121,7 @@ def observe(
     watermark: Array,  # the part of `applied` that it was
     sifted: Array,  # the estimate that does not rest on a suspect reading
     doubted: Array,  # whether there is such a reading
-    settling: Array,  # whether to start again from `sifted`
+    settling: Array,  # counts down from SETTLING, at which the observer starts from `sifted`
 ) -> None:
     C, size, nx = model.C, len(model.A), len(model.weights)
     work, e, silence = memory.work[0], memory.work[1], memory.work[2]
@@ -125,16 +129,17 @@ def observe(
         state, ghost, force = memory.state[s], memory.ghost[s], memory.force[s]
         advance(model.A, model.B, ghost, watermark[s], work)
         correct(C, observer.gain, observer.whiten, silence, ghost, e, memory.signature[s])
-        if settling[s]:
+        if settling[s] == SETTLING:
             assign(state, sifted[s], nx)
             assign(force, force, 0)
-            assign(memory.residual[s], e, 0)
-            assign(memory.signature[s], e, 0)
         else:
             predict(model, state, applied[s], force, work, memory.z)
             correct(C, observer.gain, observer.whiten, y[s], state, e, memory.residual[s])
             for i in range(len(force)):
                 force[i] = dot(observer.force[i, :size], state) + dot(observer.force[i, size:], e)
+        if settling[s]:
+            assign(memory.residual[s], e, 0)
+            assign(memory.signature[s], e, 0)
         best, activity = sifted[s] if doubted[s] else state, 0.0
         for i in range(nx):
             memory.deviation[s, i] = best[i] - dot(observer.target[i], reference[s])

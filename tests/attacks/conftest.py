@@ -30,7 +30,7 @@ def problem():
 
 @pytest.fixture(scope="session")
 def guard(problem):
-    """It is calibrated for 10 false alarms an hour. Its fallback is an LQG, which is quick to tune."""
+    """Calibrated for 10 false alarms an hour. Its fallback is an LQG, which is quick to tune."""
     rng = np.random.default_rng(0)
     nominal, fallback = (
         tune_observer_lqg(Objective(each, rng)).controller
