@@ -1,0 +1,1 @@
+"""One attacked run in words, as a plot and as an animation."""
