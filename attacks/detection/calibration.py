@@ -9,6 +9,8 @@ from ren.explicit import Array
 BLOCK = 25  # samples that give one peak. An alarm that spans two blocks counts twice.
 # Runs long enough for this many alarms at the requested rate must stay under it, but for this risk.
 _JUDGED, _RISK = 100, 0.005
+# The runs only watch, but a real false alarm switches modes twice, which can set off another.
+_ECHOES = 1.5
 # How the fusion's alarms are shared. The force has most: it must tell pushes from attacks.
 _SHARES = (0.01, 0.01, 0.01, 0.01, 0.05, 0.05, 0.1, 0.03, 0.65, 0.08)
 # The least thresholds, for a statistic that normal operation leaves at zero. A distance under a
@@ -30,7 +32,7 @@ def allowed_alarms(expected: float) -> int:
 
 def calibrate(peaks: Array, expected: float) -> tuple[Thresholds, Array]:
     """Return thresholds for `peaks` of shape (block, statistic), and each detector's alarms."""
-    allowed = allowed_alarms(expected)
+    allowed = allowed_alarms(expected / _ECHOES)
     alone = np.maximum(_passed_by(peaks, allowed), _FLOORS)
     # A share of the alarms is too few to place a threshold by counting, so the tails are extended.
     placed = [

@@ -80,10 +80,12 @@ def detect(
     for s in range(len(command)):
         now, e, signature = m.statistics[s], observed.residual[s], observed.signature[s]
         for k in range(2):
-            change = abs(health[k, s] - m.health[s, k]) if t else 0.0
-            now[k] += _HEALTH_RATE * (100 - health[k, s] - now[k])
+            # Once the corrective controller drives, the force is its own, and is not on trial.
+            rated = health[0 if switched.mode[s] else k, s]
+            change = abs(rated - m.health[s, k]) if t else 0.0
+            now[k] += _HEALTH_RATE * (100 - rated - now[k])
             now[2 + k] += _HEALTH_RATE * (change - now[2 + k])
-            m.health[s, k] = health[k, s]
+            m.health[s, k] = rated
         now[DISTANCE] = _distance(switch, switched.applied[s], command[s], expected[s])
         now[PARITY] = sifted.parity[s]
 

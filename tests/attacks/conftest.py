@@ -6,7 +6,6 @@ import pytest
 import rl
 import youla
 from attacks.build import build
-from attacks.fallback import under_attack
 from youla.baselines import Objective, tune_observer_lqg
 from youla.model.posing import pose
 
@@ -30,11 +29,7 @@ def problem():
 
 @pytest.fixture(scope="session")
 def guard(problem):
-    """Calibrated for 10 false alarms an hour. Its fallback is an LQG, which is quick to tune."""
-    rng = np.random.default_rng(0)
-    nominal, fallback = (
-        tune_observer_lqg(Objective(each, rng)).controller
-        for each in (problem, under_attack(problem))
-    )
+    """Calibrated for 10 false alarms an hour. One LQG, which is quick to tune, has both roles."""
+    lqg = tune_observer_lqg(Objective(problem, np.random.default_rng(0))).controller
     critic = rl.train(problem, steps=900).critic
-    return build(problem, nominal=nominal, critic=critic, fallback=fallback, false_alarms=10)
+    return build(problem, nominal=lqg, critic=critic, fallback=lqg, false_alarms=10)
