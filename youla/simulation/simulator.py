@@ -159,7 +159,7 @@ class _Nonlinear:
         count = x0.shape[1]
         self.nu, self.plant, self.x = len(plant.u), plant, np.tile(plant.x[:, None], count)
         self.acting = self.rest = np.tile(plant.u[:, None], count)
-        self.y_rest = plant.output(self.x, self.rest)
+        self.y_rest = plant.output(self.x.copy(), self.rest)  # which may return a view
         self.x[: len(x0)] += x0
         self.lines = [deque([np.zeros(count)] * late) for late in plant.delay]
 

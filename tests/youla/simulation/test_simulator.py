@@ -3,9 +3,11 @@ import numpy as np
 import pytest
 
 import youla
+from ren.explicit import Explicit
 from youla.laws.circuit import Circuit
 from youla.model.margin import Corner
 from youla.model.nonlinear import NonlinearPlant
+from youla.model.posing import pose
 from youla.model.scenarios import Scenarios
 from youla.simulation.simulator import Installed, simulate
 
@@ -134,3 +136,10 @@ def test_a_wrong_answer_is_named(answer):
 def test_an_object_that_is_no_controller_is_refused():
     with pytest.raises(youla.InputError, match=r"reset\(\) and step\(y\); found function"):
         simulate(PLANT, lambda y: -y, SCENARIOS)
+
+
+def test_a_cart_pole_that_starts_away_from_rest_is_measured_from_rest():
+    problem = pose(**youla.catalogue.problem("cartpole"))
+    idle = Explicit(np.zeros((1, 3)), 0, *np.zeros((3, 0)))
+    start = Scenarios.of(np.zeros((2, 1, 1)), np.zeros((2, 2, 1)), x0=np.c_[[0.3, 0, 0.1, 0]])
+    np.testing.assert_allclose(simulate(problem.nonlinear, idle, start).y[0, :, 0], [0.3, 0.1])
