@@ -247,7 +247,7 @@ def _require_parts(problem: Problem, nominal: Any, critic: Any, fallback: Any) -
         if given is not None and not isinstance(given, kind):
             raise InputError(f"{name} must {need}; found {type(given).__name__}")
     plant, tracked = problem.plant, tuple(problem.tracked.tolist())
-    wanted = {
+    wanted: dict[str, Any] = {
         "dt": plant.dt, "nu": plant.nu, "ny": plant.ny, "tracked": tracked,
         "u_rest": problem.u_rest, "y_rest": problem.y_rest, "u_limits": problem.u_limits,
     }  # fmt: skip

@@ -54,7 +54,7 @@ def fit_observers(problem: Problem, run: Run, rng: Generator) -> tuple[Model, Ob
         np.abs(x).max(axis=(0, 2)) + floor for x in (states, states - target @ run.r)
     )
 
-    model = Model(*_plain(A, B, C), *_curvature(problem, extent, rng))  # type: ignore[call-arg]
+    model = Model(*_plain(A, B, C), *_curvature(problem, extent, rng))
     unexplained = np.hstack([np.zeros((nx, nx)), A[:nx, nx:], gain[:nx]])
     force = np.linalg.lstsq(plant.B2 / floor[:, None], unexplained / floor[:, None])[0]
     along = force[:, len(A) :] @ np.linalg.inv(whiten)

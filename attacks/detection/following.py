@@ -23,7 +23,8 @@ class Law:
     """A compiled law whose first states hold the previous input, as `youla.laws.loop` says."""
 
     def __init__(self, program: Program, count: int) -> None:
-        self._program, self._state = program, np.zeros((program.nx, count))
+        self._program = program
+        self._state: Array = np.zeros((program.nx, count))
 
     def step(self, y: Array, r: Array, applied: Array) -> Array:
         self._state[: len(applied)] = applied

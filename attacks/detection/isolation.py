@@ -218,7 +218,9 @@ def _report(sifter: Sifter, m: Sifted, s: int, y: Array) -> None:
         estimate, suspect = dot(c, x), m.probation[s, j] > 0
         m.read[s, j] = y[j] if sifter.low[j] <= y[j] <= sifter.high[j] else estimate
         m.mended[s, j] = estimate if suspect else y[j]
-        m.lying[s] |= m.probation[s, j] == _PROBATION
+        # A large offset keeps the alarm up, even while it is too uncertain to end a probation.
+        offset = x[len(x) - ny + j]
+        m.lying[s] |= m.probation[s, j] == _PROBATION or offset**2 > _JUMP * sifter.usual[j]
         m.lost[s] |= not sifter.safe_low[j] <= estimate <= sifter.safe_high[j]
         m.lost[s] |= suspect and _variance(m.P[s], c, m.work[0]) > sifter.tolerated[j]
 
@@ -278,6 +280,9 @@ def sift(
         _report(sifter, m, s, y[s])
         assign(row[size + nu :], m.mended[s], ny)
         m.doubted[s] = suspects > 0
-        afresh = m.starting[s] > 0 or (m.doubted[s] and not m.lying[s])
+        agreed = m.doubted[s]
+        for j in range(ny):
+            agreed &= probation[j] < _PROBATION
+        afresh = m.starting[s] > 0 or agreed
         m.settling[s] = SETTLING if afresh else max(m.settling[s] - 1, 0)
         m.starting[s] = max(m.starting[s] - 1, 0)
