@@ -131,11 +131,20 @@ class Running:
         scores = self.evidence.scores.T.copy()
         if raised is None:
             raised = np.zeros_like(sound) if self._row is None else (scores[self._row] > 1) | ~sound
-        calm = (observed.activity <= 1) & ~sifted.doubted
+        calm = observed.activity <= 1
         deaf = self.evidence.unheard > _DEAF
         hold = modes.HOLD if alarm is None else 0
         modes.decide(
-            switch, switched, command, corrective, raised, hold, calm, sifted.lost | deaf, t
+            switch,
+            switched,
+            command,
+            corrective,
+            raised,
+            hold,
+            calm,
+            sifted.doubted,
+            sifted.lost | deaf,
+            t,
         )
         self._time += 1
         flags = switched.alarm.copy(), switched.mode.copy()

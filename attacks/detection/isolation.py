@@ -31,6 +31,7 @@ _JUMP = 25.0  # a squared residual of this many variances is a jump of the offse
 # How much of a suspect's noise is taken to move its offset: nearly all if the plant can be held
 # without that reading, and little if its level is needed.
 _LOOSE, _FIRM = 10.0, 0.01
+_HONEST = 8.0  # variances of excess noise that a sound reading may show by chance
 _BENEFIT = 2.0  # of the doubt, in misfit: blaming a spare reading wrongly is the worse mistake
 _CURVATURE = 0.5  # the share of the model's curvature that is doubted
 
@@ -186,8 +187,9 @@ def _hear_suspect(sifter: Sifter, m: Sifted, s: int, j: int, y: float, alone: bo
     b = len(x) - len(sifter.C) + j
     if P[b, b] == 0:  # a new suspect, whose offset may be as large as could pass unseen
         P[b, b] = _JUMP * usual
-    spared = sifter.spare[j] and alone
-    P[b, b] += (_LOOSE if spared else _FIRM) * m.excess[s, j]
+    P[b, b] += _FIRM * m.excess[s, j]
+    if sifter.spare[j] and alone:
+        P[b, b] += _LOOSE * max(m.excess[s, j] - _HONEST * usual, 0.0)
     # Only the residual's changes count as noise, since its level may be the estimate's own error.
     square = (y - dot(c, x) - m.left[s, j]) ** 2
     most = _JUMP * (_variance(P, c, Pc) + sifter.R[j] + m.excess[s, j])

@@ -57,8 +57,9 @@ def allowed(switch: Switch, i: int, last: float, wanted: float) -> float:
 
 
 @compiled
-def _change(switch: Switch, m: Switched, s: int, calm: bool, lost: bool) -> None:
-    m.quiet[s] = 0 if m.alarm[s] else m.quiet[s] + 1
+def _change(switch: Switch, m: Switched, s: int, calm: bool, doubted: bool, lost: bool) -> None:
+    # The nominal controller read a suspect sensor too, and needs its dwell to forget that.
+    m.quiet[s] = 0 if m.alarm[s] or doubted else m.quiet[s] + 1
     if m.mode[s] == NOMINAL and m.alarm[s]:
         m.mode[s] = CORRECTIVE
         m.dwell[s] = clip(2 * m.dwell[s], switch.dwell, _LONGEST * switch.dwell)
@@ -79,6 +80,7 @@ def decide(
     raised: Array,
     hold: int,
     calm: Array,
+    doubted: Array,
     lost: Array,
     t: int,
 ) -> None:
@@ -86,7 +88,7 @@ def decide(
     for s in range(len(command)):
         m.held[s] = hold + 1 if raised[s] else max(m.held[s] - 1, 0)
         m.alarm[s] = m.held[s] > 0
-        _change(switch, m, s, calm[s], lost[s])
+        _change(switch, m, s, calm[s], doubted[s], lost[s])
         for i in range(command.shape[1]):
             last, wanted = m.applied[s, i], command[s, i]
             if m.mode[s] == CORRECTIVE or not np.isfinite(wanted):
