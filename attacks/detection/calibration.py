@@ -14,8 +14,8 @@ _ECHOES = 1.5
 # How the fusion's alarms are shared. The force has most: it must tell pushes from attacks.
 _SHARES = (0.01, 0.01, 0.01, 0.01, 0.05, 0.05, 0.1, 0.03, 0.65, 0.08)
 # The least thresholds, for a statistic that normal operation leaves at zero. A distance under a
-# hundredth of the input's range may be round-off on another processor.
-_FLOORS = np.where(np.arange(len(STATISTICS)) == DISTANCE, 0.01, 1.0)
+# thousandth of the input's range may be round-off in single precision.
+_FLOORS = np.where(np.arange(len(STATISTICS)) == DISTANCE, 1e-3, 1.0)
 
 UNSET = Thresholds(*np.full((2, len(STATISTICS)), np.inf))
 
