@@ -20,9 +20,9 @@ from attacks.supervisor import Supervisor
 from ren.explicit import Array, Explicit
 from rl.critic import Critic
 from youla.baselines import Objective, tune_pid
-from youla.errors import FileError, InfeasibleError, InputError, TooLargeError
+from youla.errors import InfeasibleError, InputError, TooLargeError
 from youla.laws.controller import Controller
-from youla.laws.writing import StrPath
+from youla.laws.writing import StrPath, make_folder
 from youla.model.arguments import whole_number
 from youla.model.problem import Problem
 from youla.model.scenarios import Run, Scenarios
@@ -69,12 +69,7 @@ class Guard:
 
     def save(self, folder: StrPath) -> None:
         """Write supervisor.json, and nominal.json if the nominal controller can save itself."""
-        try:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise FileError(
-                f"cannot make the folder {folder}: {error.strerror}. Choose another"
-            ) from error
+        make_folder(folder)
         self.supervisor.save(Path(folder, "supervisor.json"))
         if isinstance(self.nominal, Controller):
             self.nominal.save(Path(folder, "nominal.json"))

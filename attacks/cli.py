@@ -69,7 +69,7 @@ def build(
     from attacks import build as building
     from attacks.built import load_nominal
     from attacks.problems import guarded
-    from youla.comparison.saving import make_folder
+    from youla.laws.writing import make_folder
 
     folder, checkpoint = output or _usual(problem), CHECKPOINT.format(seed=seed)
     require_writable(folder, [*BUILT.values(), checkpoint])
@@ -142,7 +142,7 @@ def run(
     from attacks.models.spelling import value_of
     from attacks.report import animation, summary
     from attacks.report.plot import plot_run
-    from youla.comparison.saving import make_folder
+    from youla.laws.writing import make_folder
     from youla.report.plot import save_figure
 
     folder = output or built or _usual(problem)

@@ -18,7 +18,7 @@ from rl.critic import CriticRecord
 from youla.errors import InputError
 from youla.laws.controller import Controller
 from youla.laws.files import Record, Whole
-from youla.laws.records import CertificateRecord, ControllerRecord, ExplicitRecord, Limits, Vector
+from youla.laws.records import ControllerRecord, ExplicitRecord, Vector
 
 # The axes of each array: x the plant's states, s the observer's, f the sifter's; u, y and r the
 # signals; z the curvature's factors and k its terms; p is x and u, and q is s and y.
@@ -73,7 +73,7 @@ class SupervisorRecord(Record):
             seed=seed,
             critic=CriticRecord.of(parts.critic),
             trusted=ExplicitRecord.of(parts.trusted),
-            fallback=_embedded(parts.fallback) if parts.fallback else None,
+            fallback=parts.fallback.record() if parts.fallback else None,
             **stages,
         )
 
@@ -111,17 +111,6 @@ class SupervisorRecord(Record):
             fallback,
             np.array(self.tracked, dtype=int),
         )
-
-
-def _embedded(law: Controller) -> ControllerRecord:
-    lists = ("inputs", "measured", "u_rest", "y_rest", "tracked")
-    return ControllerRecord(
-        dt=law.dt,
-        u_limits=Limits.of(*law.u_limits),
-        law=ExplicitRecord.of(law.law),
-        certificate=CertificateRecord.of(law.certificate) if law.certificate else None,
-        **{name: np.array(getattr(law, name)).tolist() for name in lists},
-    )
 
 
 def _stored(stage: NamedTuple) -> dict[str, ArrayRecord]:

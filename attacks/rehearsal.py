@@ -103,6 +103,10 @@ class _Idle:
 
 def started(nominal: Stepping, problem: Problem, count: int) -> Follower:
     """A saved law for this very operating point runs compiled, and any other as copies."""
+    if not isinstance(nominal, Stepping):
+        raise InputError(
+            f"nominal needs the methods reset() and step(y); found {type(nominal).__name__}"
+        )
     if isinstance(nominal, Controller) and all(
         np.array_equal(getattr(nominal, part), getattr(problem, part))
         for part in ("u_rest", "y_rest", "tracked")
@@ -112,6 +116,12 @@ def started(nominal: Stepping, problem: Problem, count: int) -> Follower:
 
 
 def limited(problem: Problem, wanted: Array, last: Array) -> Array:
-    """Return what the actuator makes of inputs of shape (..., channel, scenario), after `last`."""
-    moved = np.clip(wanted, *(last + end[:, None] for end in problem.du_limits))
+    """Return what the actuator makes of inputs of shape (..., channel, scenario), after `last`.
+
+    Where none arrives, it holds the last.
+    """
+    moved = np.clip(
+        np.where(np.isnan(wanted), last, wanted),
+        *(last + end[:, None] for end in problem.du_limits),
+    )
     return np.clip(moved, *(end[:, None] for end in problem.room))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from attacks.detection import modes
-from attacks.detection.following import Copies, Follower, follower
 from attacks.models import POINTS, Attack
 from attacks.models.attack import (
     ACTUATOR,
@@ -15,13 +14,11 @@ from attacks.models.attack import (
     SENSOR,
     Batch,
 )
+from attacks.rehearsal import limited, started
 from attacks.trace import Trace
 from ren.explicit import Array
-from youla.errors import InputError
-from youla.laws.controller import Controller
-from youla.model.problem import Problem
 from youla.model.scenarios import Scenarios
-from youla.simulation.simulator import Feedback, Stepping, simulate
+from youla.simulation.simulator import Feedback, simulate
 
 if TYPE_CHECKING:
     from attacks.loop import Loop
@@ -83,7 +80,7 @@ class _Attacked:
     def start_batch(self, count: int) -> Feedback:
         loop, problem = self.trial.loop, self.trial.loop.problem
         nominal, applied = (
-            _started(loop.nominal, problem, count),
+            started(loop.nominal, problem, count),
             np.zeros((problem.plant.nu, count)),
         )
         through, decide = self._hooks(applied), self._guard(count, applied)
@@ -123,7 +120,7 @@ class _Attacked:
     def _guard(self, count: int, applied: Array) -> Callable[[int, Array, Array, Array], Array]:
         loop = self.trial.loop
         if loop.supervisor is None:
-            return lambda t, y, command, r: _limited(loop.problem, command, applied)
+            return lambda t, y, command, r: limited(loop.problem, command, applied)
         corrective = loop.corrective(count) if callable(loop.corrective) else loop.corrective
         running = loop.supervisor.start_batch(count, detector=loop.detector, corrective=corrective)
         # A scenario has the same watermark under every attack, and wherever it lies in the batch.
@@ -147,24 +144,3 @@ def first_samples(scenarios: Scenarios, length: int) -> Scenarios:
     """Return the scenarios, cut short."""
     d, noise, r = (signal[:length] for signal in (scenarios.d, scenarios.noise, scenarios.r))
     return Scenarios(d, noise, r, scenarios.x0)
-
-
-def _started(nominal: Any, problem: Problem, count: int) -> Follower:
-    """A saved law for this very operating point runs compiled, and any other as copies."""
-    if not isinstance(nominal, Stepping):
-        raise InputError(
-            f"nominal needs the methods reset() and step(y); found {type(nominal).__name__}"
-        )
-    parts = ("u_rest", "y_rest", "tracked")
-    if isinstance(nominal, Controller) and all(
-        np.array_equal(getattr(nominal, part), getattr(problem, part)) for part in parts
-    ):
-        return follower(nominal.law, count, problem.plant.ny, problem.nr, problem.plant.nu)
-    return Copies(nominal, count, problem.u_rest, problem.y_rest, problem.tracked)
-
-
-def _limited(problem: Problem, command: Array, last: Array) -> Array:
-    """An actuator without a guard keeps to its limits, and holds its input if none arrives."""
-    wanted = np.where(np.isnan(command), last, command)
-    wanted = np.clip(wanted, *(last + end[:, None] for end in problem.du_limits))
-    return np.clip(wanted, *(end[:, None] for end in problem.room))

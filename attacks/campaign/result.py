@@ -15,9 +15,9 @@ from attacks.loop import Loop
 from attacks.models import Attack
 from ren.explicit import Array
 from youla.comparison.estimates import Estimate, mean, ratio
-from youla.comparison.saving import file_names, make_folder, write_report
+from youla.comparison.saving import file_names, write_report
 from youla.errors import InputError
-from youla.laws.writing import StrPath
+from youla.laws.writing import StrPath, make_folder
 from youla.model.problem import Problem
 from youla.synthesis.candidates import Progress
 

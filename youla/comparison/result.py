@@ -14,9 +14,9 @@ from youla.comparison import export, tables
 from youla.comparison.entry import OURS, Entry
 from youla.comparison.estimates import Estimate, mean, ratio
 from youla.comparison.limits import Breaches, breaches, kept
-from youla.comparison.saving import file_names, make_folder, write_report
+from youla.comparison.saving import file_names, write_report
 from youla.comparison.trade import Trade, margins_to_try, trade
-from youla.laws.writing import StrPath
+from youla.laws.writing import StrPath, make_folder
 from youla.model.margin import Margin
 from youla.model.scenarios import Scenarios
 from youla.result import Design

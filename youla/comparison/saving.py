@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from youla.comparison.estimates import Estimate
-from youla.errors import FileError
 from youla.laws.writing import StrPath, write_atomically
 from youla.report.summary import plain
 
@@ -13,16 +12,6 @@ from youla.report.summary import plain
 def file_names(stem: str) -> dict[str, str]:
     """Return the name of each kind of file."""
     return {"json": f"{stem}.json", "csv": f"{stem}.csv", "report": f"{stem}.html"}
-
-
-def make_folder(folder: StrPath) -> None:
-    """Make the folder, unless it is there."""
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(
-            f"cannot write to {folder}: {error.strerror}. Choose another folder"
-        ) from error
 
 
 def write_report(

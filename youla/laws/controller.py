@@ -161,7 +161,11 @@ class Controller:
 
     def save(self, path: StrPath) -> None:
         """Write the law and its certificate, but not the state, for `youla.load`."""
-        record = ControllerRecord(
+        files.save(path, KIND, self.record())
+
+    def record(self) -> ControllerRecord:
+        """Return what `save` writes, for another law to embed."""
+        return ControllerRecord(
             dt=self.dt,
             inputs=list(self.inputs),
             measured=list(self.measured),
@@ -172,7 +176,6 @@ class Controller:
             law=ExplicitRecord.of(self.law),
             certificate=CertificateRecord.of(self.certificate) if self.certificate else None,
         )
-        files.save(path, KIND, record)
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Self:

@@ -30,3 +30,13 @@ def write_atomically(path: StrPath, data: bytes) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def make_folder(folder: StrPath) -> None:
+    """Make the folder, unless it is there."""
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(
+            f"cannot write to {folder}: {error.strerror}. Choose another folder"
+        ) from error
