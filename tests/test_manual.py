@@ -1,6 +1,7 @@
 """The code in the manual runs as it is written."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -43,3 +44,11 @@ def test_the_tracking_page():
     assert names["run"].y[-1, 0] == pytest.approx(120, abs=0.02)
     assert names["run"].y.max() < 135
     assert 45 < names["u"][0] <= 55
+
+
+def test_the_guard_page_runs_a_saved_guard():
+    shutil.copytree(ROOT / "tests" / "attacks" / "saved", "out/cartpole")
+    names = {}
+    exec(blocks("docs/guard.md", "python")[1], names)
+    assert names["decision"].mode == "nominal"
+    assert 0 < abs(names["u"][0]) <= 10
