@@ -19,14 +19,15 @@ from youla.model.plant import MARGINAL
 from youla.model.problem import Problem
 from youla.proof.feedforward import gated
 from youla.synthesis.layers import Layer, block, joined, with_values
-from youla.synthesis.target import Plan, nearest
+from youla.synthesis.target import HOLDING, Plan, nearest
 
 # The network may act for this many scenario lengths after any change of the reference.
 PATIENCE = 3
 # A target further than this many amplitudes is approached as if it lay that far, as in tuning.
 _FARTHEST = 2.5
-# How much of the way to the point of no return a plan may go. The rest is left to the feedback.
-_BRINK = 0.8
+# How much of the way to the point of no return, at the lowest gain, a plan may go. The rest is left
+# to the feedback.
+_BRINK = 0.77
 
 
 class Policy(NamedTuple):
@@ -64,7 +65,7 @@ class Governor:
         kept = wanted
         if np.isfinite(spare).any():
             kept = steady.u @ aimed + circuit.neurons(wanted - steady.u @ aimed, -spare, spare)
-        kept = _recoverable(circuit, problem, x, kept, size)
+        kept = _recoverable(circuit, problem, x, steady.x @ p, kept, size)
         limited = actuate(circuit, kept, before, problem.room, problem.du_limits)
 
         safe = steady.u @ p - fallback @ (x - steady.x @ p)
@@ -122,18 +123,22 @@ class Governor:
         return system
 
 
-def _recoverable(circuit: Circuit, problem: Problem, x: Array, u: Array, size: Array) -> Array:
+def _recoverable(
+    circuit: Circuit, problem: Problem, x: Array, target: Array, u: Array, size: Array
+) -> Array:
     """Change `u` where it would take a real unstable mode too near the point of no return."""
     model, room = problem.model, np.array(problem.room)
     poles, modes = np.linalg.eig(model.A.T)
     unstable = (poles.imag == 0) & (poles.real > 1 + MARGINAL)
     if not (unstable.any() and problem.limited.any()):
         return u
-    u = circuit.neurons(u, *room)
+    u, share = circuit.neurons(u, *room), _BRINK * (1 - problem.margin.model_error)
+    # The range leans towards the target, so that the furthest one still lies inside.
+    lean = 1 - share / (1.05 * HOLDING)
     for pole, mode in zip(poles[unstable].real, modes.T[unstable].real, strict=True):
         push = mode @ model.B2
-        back = -push[push != 0] * room[:, push != 0] * _BRINK / (pole - 1)
-        following = (pole * mode @ x + push @ u)[None]
+        back = -push[push != 0] * room[:, push != 0] * share / (pole - 1)
+        following = (mode @ (pole * x - lean * target) + push @ u)[None]
         allowed = circuit.neurons(following, back.min(axis=0).sum(), back.max(axis=0).sum())
         u = u + np.outer(push * size**2 / np.sum((push * size) ** 2), allowed - following)
     return u
