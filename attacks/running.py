@@ -3,13 +3,14 @@
 import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from attacks.detection import detectors, isolation, modes, observer
 from attacks.detection.detectors import DETECTORS, PARITY
-from attacks.detection.following import Follower, Law, follower
+from attacks.detection.following import Follower, Law, Trusted, follower
 from ren.explicit import Array, Explicit
 from ren.kernel import Program
 from rl import ranking
@@ -73,7 +74,10 @@ class Running:
         self.evidence = detectors.at_rest(ny, self.count)
         self.switched = modes.at_rest(nu, self.count, whole_number(seed, "seed", 0) % 2**32)
         self._reference, self._time = np.zeros((self.count, nr)), 0
-        self._trusted = Law(parts.programs[1], self.count)
+        self._trusted, self._unread = (
+            Trusted(parts.programs[1], self.count),
+            np.ones(self.count, bool),
+        )
         self._corrective: Follower | None = None
         if corrective is not None:
             self._corrective = follower(corrective, self.count, ny, nr, nu)
@@ -88,6 +92,13 @@ class Running:
     def copy(self) -> "Running":
         """Return supervisors in the same state, whose steps leave these as they are."""
         return copy.deepcopy(self, {id(self.parts): self.parts})
+
+    def take_over(self, y: Array, u: Array) -> None:
+        """Expect, before the first step, a nominal controller that was reset to this y and u."""
+        self._reference[:], self.switched.applied[:] = y[self.parts.tracked], u
+        self._trusted.command[:] = u[:, None]
+        for law, scenario in product(self._trusted.laws, range(self.count)):
+            law.settle(scenario, y, y[self.parts.tracked], u)
 
     def step(self, y: Any, command: Any, reference: Any = None, alarm: Any = None) -> Decisions:
         """Take one sample. Signals are deviations from rest, of shape (channel, scenario).
@@ -106,6 +117,8 @@ class Running:
         model, switch, applied, t = parts.model, parts.switch, switched.applied, self._time
         limits, r = parts.thresholds.fused, self._reference
 
+        if self._unread.any():
+            self._meet(y)
         isolation.sift(model, parts.sifter, sifted, observed, y, applied, t, limits[PARITY])
         observer.observe(
             model, parts.observer, observed, sifted.read, r, applied, switched.watermark,
@@ -117,7 +130,9 @@ class Running:
         rated = command, applied + observed.force
         health = np.array([ranking.score_each(ratings, u, *scale) for u in rated])
         sound = np.isfinite(command).all(axis=1)
-        expected = self._trusted.step(sifted.read.T, r.T, applied.T).T.copy()
+        # A command that is not finite stays so.
+        clipped = np.where(np.isfinite(command), command.clip(switch.low, switch.high), np.nan)
+        expected = self._trusted.step(sifted.read.T, r.T, applied.T, clipped.T, t).T.copy()
         detectors.detect(
             parts.thresholds, parts.observer, switch, self.evidence, observed, sifted, switched,
             health, command, expected, t,
@@ -149,6 +164,19 @@ class Running:
         self._time += 1
         flags = switched.alarm.copy(), switched.mode.copy()
         return Decisions(applied.T.copy(), health[0], *flags, scores)
+
+    def _meet(self, y: Array) -> None:
+        """Start the corrective law from the first sound reading, which it would take for a jump."""
+        sifter, law = self.parts.sifter, self._corrective
+        first = self._unread & ((sifter.low <= y) & (y <= sifter.high)).all(axis=1)
+        self._unread &= ~first
+        tracked, target = self.parts.tracked, self.parts.observer.target
+        away = (np.abs(y) > 5 * np.sqrt(sifter.R))[:, tracked].any(axis=1)
+        for s in np.flatnonzero(first & away):
+            if isinstance(law, Law):
+                # Only the set-point is taken from it: a tilt, say, is no steady state.
+                steady = self.parts.model.C[:, : len(target)] @ target @ y[s, tracked]
+                law.settle(s, steady, y[s, tracked], self.switched.applied[s])
 
     def _follow(self, reference: Array) -> None:
         sifter, tracked = self.parts.sifter, self.parts.tracked

@@ -13,6 +13,7 @@ from ren.explicit import Array
 from youla.errors import InputError
 from youla.laws import files
 from youla.laws.writing import StrPath
+from youla.model.arguments import real_array
 from youla.model.plant import sample_time
 
 KIND = "supervisor"
@@ -50,9 +51,19 @@ class Supervisor:
         self.tracked = tuple(parts.tracked.tolist())
         self.reset()
 
-    def reset(self) -> None:
-        """Forget everything, and return to the nominal mode. Nothing else ends a stop."""
-        self._running = self.start_batch(1)
+    def reset(self, y: Any = None, u: Any = None) -> None:
+        """Forget everything, and return to the nominal mode. Nothing else ends a stop.
+
+        Give it the same `y` and `u` as the nominal controller's own `reset`, if any.
+        """
+        running = self.start_batch(1)
+        if y is not None or u is not None:
+            dy, du = (
+                0 * rest if value is None else _column(real_array(value, name), rest, name)[:, 0]
+                for value, rest, name in ((y, self.y_rest, "y"), (u, self.u_rest, "u"))
+            )
+            running.take_over(dy, du)
+        self._running = running
 
     def step(self, y: Any, command: Any, reference: Any = None) -> Decision:
         """Take this sample's measurement and the nominal controller's command, and decide.

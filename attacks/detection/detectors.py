@@ -86,6 +86,8 @@ def detect(
             now[k] += _HEALTH_RATE * (100 - rated - now[k])
             now[2 + k] += _HEALTH_RATE * (change - now[2 + k])
             m.health[s, k] = rated
+            if sifted.starting[s]:  # the state that is rated is not yet known
+                now[k] = now[2 + k] = 0.0
         now[DISTANCE] = _distance(switch, switched.applied[s], command[s], expected[s])
         now[PARITY] = sifted.parity[s]
 

@@ -9,7 +9,10 @@ import numpy as np
 from ren.explicit import Array, Explicit
 from ren.kernel import Program
 from youla.errors import InputError
+from youla.laws.loop import steady_state
 from youla.simulation.simulator import Stepping, command
+
+_TELLING = 6  # samples
 
 
 @runtime_checkable
@@ -32,10 +35,40 @@ class Law:
         u, self._state = self._program.run(given[None], self._state)
         return u[0]
 
+    def settle(self, scenario: int, y: Array, r: Array, applied: Array) -> None:
+        """Put one scenario where it would be after these signals had long been held."""
+        law = self._program.explicit
+        self._state[:, scenario] = steady_state(law, np.append(y, r)[: law.nu], applied)
+
     def __deepcopy__(self, memo: Any) -> "Law":
         twin = copy.copy(self)
         twin._state = self._state.copy()
         return twin
+
+
+class Trusted:
+    """The trusted law, for a nominal controller that is given `applied` and for one that is not.
+
+    The second kind takes its own last command for the applied input. The watermark tells the two
+    apart in the first samples, and after those the choice stands, so that no attacker can sway it.
+    """
+
+    def __init__(self, program: Program, count: int) -> None:
+        self.laws = Law(program, count), Law(program, count)
+        self.command, self._misfit = np.zeros((program.ny, count)), np.zeros((2, count))
+        self._deaf = np.zeros(count, bool)
+
+    def step(self, y: Array, r: Array, applied: Array, command: Array, t: int) -> Array:
+        """Return the command that is expected. `command` is the real one, within the limits."""
+        following = self.laws[0].step(y, r, applied)
+        if t >= _TELLING and not self._deaf.any():
+            return following
+        expected = np.array([following, self.laws[1].step(y, r, self.command)])
+        self.command = np.where(np.isfinite(command), command, expected[1])
+        if t < _TELLING:
+            self._misfit += np.nan_to_num(np.abs(expected - command).sum(axis=1))
+            self._deaf = self._misfit[1] < 0.1 * self._misfit[0]
+        return np.where(self._deaf, expected[1], following)
 
 
 class Copies:

@@ -39,8 +39,10 @@ _CURVATURE = 0.5  # the share of the model's curvature that is doubted
 class Sifter(NamedTuple):
     """The filter over [x, forces and other loads, each sensor's offset], with covariances Q and R.
 
-    It starts at rest with the covariance `steady`. If the first reading says otherwise, the
-    variances `unknown` are added. A reading outside [`low`, `high`] is missing. `usual` is each
+    It starts at rest, with the covariance `steady` and the variances `unknown`, since no first
+    reading can show that the plant is still.
+
+    A reading outside [`low`, `high`] is missing. `usual` is each
     channel's variance given the others, and `spare` is 1 if the plant can long be held without it.
     `gains`, `whitens` and `restarts` hold, for each channel, the observer that goes without it and
     the covariance that this leaves. The estimate is lost once it is outside [`safe_low`,
@@ -250,18 +252,19 @@ def sift(
         assign(row[size + nu :], y[s], ny)
         _predict(model, sifter, m, s, applied[s], observed.z)
 
+        if t == 0:
+            m.starting[s] = _STARTING
+            for i in range(len(x)):
+                P[i, i] += sifter.unknown[i]
+
         # A reading that is missing, or that jumps, is caught before it does harm.
         suspects = 0
         for j in range(ny):
             square = (y[s, j] - dot(sifter.C[j], x)) ** 2
             most = threshold * (_variance(P, sifter.C[j], Pc) + sifter.R[j])
             jumps = square > most and probation[j] == 0 and not m.starting[s]
-            if not sifter.low[j] <= y[s, j] <= sifter.high[j] or (jumps and t > 0):
+            if not sifter.low[j] <= y[s, j] <= sifter.high[j] or jumps:
                 probation[j] = _PROBATION
-            elif t == 0 and not m.starting[s] and y[s, j] ** 2 > _JUMP * sifter.R[j]:
-                m.starting[s] = _STARTING
-                for i in range(len(x)):
-                    P[i, i] += sifter.unknown[i]
             suspects += probation[j] > 0
 
         # One that creeps shows in the residuals' mean, and has to be taken out again.

@@ -2,19 +2,18 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ren.equilibrium import equilibrium
 from ren.explicit import Array, Explicit
 from ren.kernel import Stepper
-from youla.errors import Error, InputError
+from youla.errors import InputError
 from youla.laws import files
 from youla.laws.circuit import Circuit
-from youla.laws.loop import limiters, move_limits
+from youla.laws.loop import limiters, move_limits, steady_state
 from youla.laws.records import CertificateRecord, ControllerRecord, ExplicitRecord, Limits
 from youla.laws.writing import StrPath
 from youla.model.arguments import per_channel, real_array
@@ -154,7 +153,7 @@ class Controller:
         if _absurd(dy) or _absurd(du):
             raise InputError(f"y and u must lie within {ABSURD:g} of rest; found {y!r} and {u!r}")
         given = np.append(dy, dy[list(self.tracked)])
-        state = _steady_state(self.law, given, du) if dy.any() or du.any() else 0.0
+        state = steady_state(self.law, given, du) if dy.any() or du.any() else 0.0
         self._stepper.signals[: self.law.nx] = state
         self._stepper.signals[self._shortfall] = 0
         self._stepper.held[:] = self._r_rest + given[self.ny :]
@@ -335,24 +334,6 @@ def _sample(value: Any, channels: int, name: str) -> Array:
 
 def _absurd(deviation: Array) -> bool:
     return not all(-ABSURD < value < ABSURD for value in deviation.tolist())
-
-
-def _steady_state(law: Explicit, dy: Array, du: Array) -> Array:
-    weights = law.weights.copy()
-    previous = weights[law.nv : law.nv + law.ny]
-    previous[:] = 0
-    previous[:, law.columns["1"]] = du
-    circuit = Circuit(1, law.nx, law.nv + law.nx)
-    u = circuit.embed(replace(law, weights=weights), circuit.constant(dy))
-    # `equilibrium` reports neurons, so each state is copied to one.
-    circuit.neurons(np.eye(law.nx, u.shape[1]))
-    try:
-        return equilibrium(circuit.finish(u))[1][law.nv :]
-    except Error:
-        raise InputError(
-            "the law does not settle with this y and u held; reset() to rest, and pass applied to "
-            "step while the other controller drives"
-        ) from None
 
 
 def _labels(names: tuple[str, ...]) -> list[str] | int:
