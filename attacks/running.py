@@ -172,7 +172,7 @@ class Running:
         self._unread &= ~first
         tracked, target = self.parts.tracked, self.parts.observer.target
         away = (np.abs(y) > 5 * np.sqrt(sifter.R))[:, tracked].any(axis=1)
-        for s in np.flatnonzero(first & away):
+        for s in np.flatnonzero(first & away).tolist():
             if isinstance(law, Law):
                 # Only the set-point is taken from it: a tilt, say, is no steady state.
                 steady = self.parts.model.C[:, : len(target)] @ target @ y[s, tracked]

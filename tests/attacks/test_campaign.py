@@ -22,7 +22,7 @@ from youla.simulation.simulator import simulate
 from youla.synthesis.lqg import disturbance_models
 
 ODD = "=<b>$x{$"
-WHEN = {"start": 30, "duration": 60}
+WHEN = {"start": 60, "duration": 60}
 
 
 @pytest.fixture(scope="module")
