@@ -129,7 +129,7 @@ def _judge(problem: Problem, base: Base, scenarios: Scenarios, governor: Explici
     # An estimate that hardly moves leaves a mode too slow to certify, once a network reads it.
     creeping = max(0.0, np.log10(1e-5 / draft.bound.decay))
     lingering = max(0.0, np.log10(_offset(problem, draft) / _SETTLED + 1e-30)) if problem.nr else 0
-    return Trial(base, gain, costs * (1 + 0.05 * (ringing - 4) + 0.1 * (creeping + lingering)))
+    return Trial(base, gain, costs * (1 + 0.05 * (ringing - 4) + 0.1 * creeping + lingering))
 
 
 def _offset(problem: Problem, draft: Draft) -> float:
