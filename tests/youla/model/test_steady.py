@@ -53,6 +53,7 @@ def test_the_nearest_target_is_the_projection_on_the_limits(seed, inputs, output
     )  # fmt: skip
     u, r = cp.Variable(inputs), cp.Parameter(inputs)
     error = cp.multiply(np.arange(1.0, inputs + 1), gain[:inputs] @ u - r)
+    y_limits = 0.995 * y_limits  # a target keeps clear of an output limit
     inside = [u >= u_limits[0], u <= u_limits[1], gain @ u <= y_limits[1]]
     projection = cp.Problem(
         cp.Minimize(cp.sum_squares(error)), [*inside, gain[:-1] @ u >= y_limits[0, :-1]]
