@@ -9,7 +9,7 @@ import numpy as np
 from ren.explicit import Array, Explicit
 from ren.kernel import Program
 from youla.errors import InputError
-from youla.laws.loop import steady_state
+from youla.laws.settling import steady_state
 from youla.simulation.simulator import Stepping, command
 
 _TELLING = 6  # samples

@@ -13,8 +13,9 @@ from ren.kernel import Stepper
 from youla.errors import InputError
 from youla.laws import files
 from youla.laws.circuit import Circuit
-from youla.laws.loop import limiters, move_limits, steady_state
+from youla.laws.loop import limiters, move_limits
 from youla.laws.records import CertificateRecord, ControllerRecord, ExplicitRecord, Limits
+from youla.laws.settling import steady_state
 from youla.laws.writing import StrPath
 from youla.model.arguments import per_channel, real_array
 from youla.model.plant import sample_time
