@@ -163,7 +163,7 @@ def _tuned_pid(problem: Problem, rng: Generator) -> Stepping:
 def _trusted(rehearsal: Rehearsal, rng: Generator) -> Explicit:
     """Fit the trusted law, with a dither that shows how the nominal follows the applied input."""
     problem, scenarios = rehearsal.problem, rehearsal.draw(rng, 32)
-    size = 0.03 * fitting.half_range(problem)[:, None]
+    size = 0.03 * problem.half_range[:, None]
     dither = size * rng.standard_normal((scenarios.length, len(size), scenarios.count))
     run, commands = rehearsal.plain(scenarios, dither)
     rehearsal.require_safe(run)

@@ -43,7 +43,7 @@ def under_attack(problem: Problem) -> Problem:
     sine, and 8% as noise. That takes the place of a disturbance which also acts at the inputs.
     """
     plant, time = problem.plant, min(problem.horizon // 4, 1_000)
-    room = (problem.u_limits[1] - problem.u_limits[0]) / 2
+    room = problem.half_range
     attack = impulses(0.75 * room, (3 * time // 4, 5 * time // 4), time // 2)
     attack += sines(0.25 * room, (time // 8, time)) + noise(0.08 * room)
     if not (problem.nonlinear or np.array_equal(plant.B1, plant.B2)):

@@ -21,14 +21,10 @@ _TERMS = 8  # of the curvature, at most
 _LOAD_POLE, _LOAD_STEP = 0.98, 0.3  # of an unknown load, whose white part has its full size
 
 
-def half_range(problem: Problem) -> Array:
-    return (problem.u_limits[1] - problem.u_limits[0]) / 2
-
-
 def fit_switch(problem: Problem) -> Switch:
     """Return the limits, with the largest watermark. That takes at most a fifth of a move."""
     down, up = np.clip(problem.du_limits, -_ABSENT, _ABSENT) * (1 - 1e-9)
-    size = np.minimum(_WATERMARK * half_range(problem), np.minimum(-down, up) / 10)
+    size = np.minimum(_WATERMARK * problem.half_range, np.minimum(-down, up) / 10)
     return Switch(*np.array(problem.room), down, up, size, problem.horizon // 8)  # type: ignore[call-arg]
 
 
@@ -67,7 +63,7 @@ def fit_observers(problem: Problem, run: Run, rng: Generator) -> tuple[Model, Ob
 def _sifter(problem: Problem, extent: Array, gains: Array, whitens: Array) -> Sifter:
     plant, nx, ny = problem.plant, problem.plant.nx, problem.plant.ny
     G, H = plant.B2, np.zeros((ny, plant.nu))
-    size = half_range(problem)
+    size = problem.half_range
     if plant.D21.any() or not np.array_equal(plant.B1, plant.B2):
         G, H = np.hstack([G, plant.B1]), np.hstack([H, plant.D21])
         size = np.append(size, problem.scales.d)
@@ -126,7 +122,7 @@ def _target(problem: Problem) -> Array:
 
 def _curvature(problem: Problem, extent: Array, rng: Generator) -> tuple[Array, ...]:
     """Fit what the linearisation leaves out, with the few products that explain most of it."""
-    plant, true, size = problem.plant, problem.nonlinear, half_range(problem)
+    plant, true, size = problem.plant, problem.nonlinear, problem.half_range
     if true is None or plant.B0.shape[1] != len(true.x):
         reads = np.eye(plant.nu, plant.nx + plant.nu, plant.nx)
         return reads, size, np.zeros((0, 3), np.int64), np.zeros((plant.nx, 0))

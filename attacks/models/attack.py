@@ -240,7 +240,7 @@ def full_scale(problem: Problem, point: str) -> Array:
     A reading without a limit has ten times its natural size.
     """
     if point != SENSOR:
-        return (problem.u_limits[1] - problem.u_limits[0]) / 2
+        return problem.half_range
     room = np.abs(problem.y_room).min(axis=0)
     return np.where(np.isfinite(room) & (room > 0), room, 10 * problem.scales.y)
 

@@ -86,6 +86,11 @@ class Problem:
         return self.u_limits[0] - self.u_rest, self.u_limits[1] - self.u_rest
 
     @property
+    def half_range(self) -> Array:
+        """Half the distance between each input's limits."""
+        return (self.u_limits[1] - self.u_limits[0]) / 2
+
+    @property
     def y_room(self) -> tuple[Array, Array]:
         """The output limits, as deviations from rest."""
         return self.y_limits[0] - self.y_rest, self.y_limits[1] - self.y_rest
